@@ -1,0 +1,1 @@
+"""Known servers, enrolment and import."""

@@ -1,0 +1,1 @@
+"""The server: one path for every call. It knows no feature package by name."""

@@ -1,0 +1,3 @@
+from gateway.toolkit import Feature
+
+feature = Feature("console")

@@ -1,0 +1,1 @@
+"""OAuth towards backends."""

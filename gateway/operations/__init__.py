@@ -1,0 +1,1 @@
+"""Running a gateway: its status, settings and life cycle."""

@@ -1,0 +1,1 @@
+"""Approvals, limits, pins, breakers and alerts."""

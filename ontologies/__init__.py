@@ -1,0 +1,1 @@
+"""The shared graph: ontologies, provenance, undo and retrieval."""

@@ -1,0 +1,1 @@
+"""A caller's tables, and compiling their lineage into a strategy."""

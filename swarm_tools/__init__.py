@@ -1,0 +1,1 @@
+"""Presence, mail, workspaces, runtimes, epochs and consensus."""

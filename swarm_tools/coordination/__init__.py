@@ -1,0 +1,1 @@
+"""Presence, mail, leases and consensus."""

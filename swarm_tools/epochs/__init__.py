@@ -1,0 +1,1 @@
+"""Agents that pursue one objective in ticks."""
