@@ -1,0 +1,1 @@
+"""Process confinement: what a child of the gateway can see and do."""
