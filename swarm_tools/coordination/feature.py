@@ -1,3 +1,3 @@
-from gateway.toolkit import Feature
+from gateway.toolkit.feature import Feature
 
-feature = Feature("coordination")
+feature = Feature()

@@ -1,0 +1,102 @@
+"""Who is calling."""
+
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+import msgspec
+
+from gateway.ids import new_id
+
+type CallerKind = Literal["token", "oidc", "window", "agent", "run", "schedule", "operator", "system"]
+type Mode = Literal["agent", "strategy", "operator", "system"]
+type Rights = tuple[tuple[tuple[str, ...], tuple[str, ...] | None], ...]
+
+
+class Caller(msgspec.Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
+    """A caller with its whole ancestry. A call must pass the policy of every ancestor."""
+
+    id: str
+    name: str
+    kind: CallerKind
+    roles: tuple[str, ...] = ()
+    """Empty for a window, run or schedule, which has its parent's."""
+    parent: "Caller | None" = None
+    allow: tuple[str, ...] | None = None
+    """Patterns that narrow what it may call."""
+    cosigner: "Caller | None" = None
+    """Someone else whose policy must also allow each call: the author of an unpromoted strategy."""
+    run_id: str | None = None
+    created: float = 0
+    expires: float | None = None
+
+    def for_run(
+        self, run_id: str, name: str, *, allow: Sequence[str] | None = None, cosigner: "Caller | None" = None
+    ) -> "Caller":
+        """The caller as which a run started by this one makes its calls. It is not stored."""
+        return Caller(
+            id=new_id("caller"),
+            name=name,
+            kind="run",
+            parent=self,
+            allow=None if allow is None else tuple(allow),
+            cosigner=cosigner,
+            run_id=run_id,
+            created=time.time(),
+        )
+
+    @cached_property
+    def lineage(self) -> "tuple[Caller, ...]":
+        """Itself, its parent, and so on up."""
+        return (self, *self.parent.lineage) if self.parent else (self,)
+
+    @cached_property
+    def root(self) -> "Caller":
+        """The `user` of the audit log."""
+        return self.lineage[-1]
+
+    @cached_property
+    def owner(self) -> "Caller":
+        """Whose mail, tables and graph changes these are: a run works for whoever started it."""
+        return next(caller for caller in self.lineage if caller.kind != "run")
+
+    @cached_property
+    def identity(self) -> "Caller":
+        """Who holds the credential: the windows on one token have one identity."""
+        return next(caller for caller in self.lineage if caller.kind not in ("run", "window"))
+
+    @cached_property
+    def effective_roles(self) -> tuple[str, ...]:
+        return next((caller.roles for caller in self.lineage if caller.roles), ())
+
+    @cached_property
+    def rights(self) -> Rights:
+        """Each level that a call must pass, as roles and narrowing. Equal rights get equal verdicts."""
+        own: Rights = ((self.effective_roles, self.allow),)
+        others = [caller.rights for caller in (self.parent, self.cosigner) if caller]
+        return tuple(dict.fromkeys(level for rights in (own, *others) for level in rights))
+
+    @cached_property
+    def is_operator(self) -> bool:
+        return all("admin" in roles for roles, _ in self.rights)
+
+    @cached_property
+    def mode(self) -> Mode:
+        if self.kind in ("run", "schedule"):
+            return "strategy"
+        if self.kind == "system":
+            return "system"
+        return "operator" if self.is_operator and self.identity.kind != "agent" else "agent"
+
+    def descends_from(self, caller_id: str) -> bool:
+        """True of a caller itself, too."""
+        return any(caller.id == caller_id for caller in self.lineage)
+
+    def may_manage(self, other: "Caller") -> bool:
+        """Whether undo, say, kill and merge reach `other`."""
+        return self.is_operator or other.descends_from(self.owner.id)
+
+
+SYSTEM = Caller(id="system", name="system", kind="system", roles=("admin",))
+OPERATOR = Caller(id="operator", name="operator", kind="operator", roles=("admin",))

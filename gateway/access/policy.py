@@ -1,0 +1,194 @@
+"""Decides calls from values alone. Nothing is allowed by default, deny wins, and a broken rule denies."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Literal
+
+from gateway.access.caller import Caller, Rights
+from gateway.access.conditions import Condition, compile_condition
+from gateway.settings.model import RoleSettings, Section
+
+type Effect = Literal["allow", "deny", "ask"]
+
+MAX_CACHED_VERDICTS = 200_000
+
+
+@lru_cache(maxsize=16_384)
+def name_matcher(pattern: str) -> Callable[[str], object]:
+    """Matches whole names, with `*` and `?` as the only wildcards."""
+    if "*" not in pattern and "?" not in pattern:
+        return pattern.__eq__
+    first, *parts = (re.escape(part).replace(r"\?", ".") for part in pattern.split("*"))
+    # Atomic groups keep a long name from making the match exponential.
+    middle = "".join(f"(?>.*?{part})" for part in parts[:-1])
+    return re.compile(f"{first}{middle}.*{parts[-1]}" if parts else first, re.DOTALL).fullmatch
+
+
+def matches_any(patterns: Iterable[str], name: str) -> bool:
+    return any(name_matcher(pattern)(name) for pattern in patterns)
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    effect: Effect
+    rule: str
+    reason: str | None = None
+    hidden: bool = False
+    """Denied whatever the arguments, so the tool is not listed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    decision: Decision
+    pattern: str
+    condition: Condition | None
+
+
+NOT_GRANTED = Decision("deny", "no rule allows it", hidden=True)
+NARROWED = Decision("deny", "outside what the run or agent was narrowed to", hidden=True)
+UNMET = Decision("deny", "no rule allows these arguments")
+UPKEEP = Decision("allow", "system")
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What is known from the name alone: a `decision`, or each level's rules, which need the arguments."""
+
+    decision: Decision | None
+    levels: Sequence[Sequence[Rule]] = field(default=())
+
+    @property
+    def listed(self) -> bool:
+        return self.decision is None or not self.decision.hidden
+
+    def given(self, facts: dict[str, Any]) -> Decision:
+        return self.decision or _strictest([_decide(rules, facts) for rules in self.levels])
+
+
+class Policy:
+    def __init__(self, *layers: Mapping[str, RoleSettings]) -> None:
+        """Later layers add to the roles of earlier ones: built-ins, then grants, then the settings."""
+        self._roles: dict[str, list[RoleSettings]] = {}
+        for layer in layers:
+            for name, role in layer.items():
+                self._roles.setdefault(name, []).insert(0, role)
+        own = {name: _compile(name, parts) for name, parts in self._roles.items()}
+        self._families = {name: self._family(name) for name in self._roles}
+        self._rules = {name: [rule for r in family for rule in own[r]] for name, family in self._families.items()}
+        self._verdicts: dict[tuple[Rights, str], Verdict] = {}
+        text = repr([(name, [part.model_dump() for part in self._roles[name]]) for name in sorted(self._roles)])
+        self.version = hashlib.sha256(text.encode()).hexdigest()[:12]
+
+    @property
+    def roles(self) -> list[str]:
+        return sorted(self._roles)
+
+    def verdict(self, caller: Caller, name: str) -> Verdict:
+        if caller.kind == "system":
+            return Verdict(UPKEEP)
+        key = (caller.rights, name)
+        if (verdict := self._verdicts.get(key)) is None:
+            if len(self._verdicts) >= MAX_CACHED_VERDICTS:
+                self._verdicts.clear()
+            verdict = self._judge(*key)
+            # Unknown names are chosen by callers, and must not fill the cache.
+            if verdict.listed and len(name) <= 256:
+                self._verdicts[key] = verdict
+        return verdict
+
+    def lists(self, caller: Caller, name: str) -> bool:
+        """Whether some call of `name` could be let through."""
+        return self.verdict(caller, name).listed
+
+    def role_option[T](self, role: str, option: Section[T]) -> T | None:
+        """The role's own value, or that of the nearest role that it extends."""
+        parts = (part for name in self._families.get(role, ()) for part in self._roles[name])
+        return next((value for part in parts if (value := getattr(part, option.key, None)) is not None), None)
+
+    def option[T](self, caller: Caller, option: Section[T]) -> T:
+        values = (self.role_option(role, option) for role in caller.effective_roles)
+        value = next((value for value in values if value is not None), None)
+        return option.default() if value is None else value
+
+    def _family(self, name: str) -> list[str]:
+        family = [name]
+        for member in family:
+            parents = [parent for part in self._roles[member] for parent in part.extends]
+            family.extend(p for p in dict.fromkeys(parents) if p in self._roles and p not in family)
+        return family
+
+    def _judge(self, rights: Rights, name: str) -> Verdict:
+        levels = []
+        for roles, narrowing in rights:
+            if narrowing is not None and not matches_any(narrowing, name):
+                return Verdict(NARROWED)
+            rules = [rule for role in roles for rule in self._rules.get(role, ()) if name_matcher(rule.pattern)(name)]
+            if denial := next((rule.decision for rule in rules if rule.decision.hidden), None):
+                return Verdict(denial)
+            if not any(map(_grants, rules)):
+                return Verdict(NOT_GRANTED)
+            levels.append(rules)
+        if any(rule.condition for rules in levels for rule in rules):
+            return Verdict(None, levels)
+        return Verdict(_strictest([_decide(rules, {}) for rules in levels]))
+
+
+def facts_of(
+    caller: Caller, seen: Iterable[str], tool: Mapping[str, Any], arguments: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The variables of a condition."""
+    who = {"id": caller.id, "name": caller.name, "user": caller.root.name, "mode": caller.mode}
+    return {
+        "args": arguments,
+        "caller": who | {"roles": list(caller.effective_roles), "seen": sorted(seen)},
+        "tool": tool,
+    }
+
+
+def _compile(name: str, parts: Sequence[RoleSettings]) -> list[Rule]:
+    effects: tuple[Effect, ...] = ("deny", "ask", "allow")
+    return [
+        Rule(
+            Decision(
+                effect,
+                f"{name}: {effect} {rule.tool}" + (f" when {rule.when}" if rule.when else ""),
+                rule.reason,
+                hidden=effect == "deny" and not rule.when,
+            ),
+            rule.tool,
+            compile_condition(rule.when) if rule.when else None,
+        )
+        for part in parts
+        for effect in effects
+        for rule in getattr(part, effect)
+    ]
+
+
+def _grants(rule: Rule) -> bool:
+    # A conditional `ask` usually covers every tool, so it must only tighten what other rules allow.
+    return rule.decision.effect == "allow" or (rule.decision.effect == "ask" and rule.condition is None)
+
+
+def _decide(rules: Sequence[Rule], facts: dict[str, Any]) -> Decision:
+    holding = []
+    for rule in rules:
+        try:
+            holds = True if rule.condition is None else rule.condition(facts)
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # noqa: BLE001 - the evaluator is native code, whose panics are no Exception
+            holds = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+        if not isinstance(holds, bool):
+            reason = f"its condition could not be evaluated ({holds}); an argument may be missing or mistyped"
+            return Decision("deny", rule.decision.rule, reason)
+        if holds:
+            holding.append(rule)
+    decision = _strictest([rule.decision for rule in holding] or [UNMET])
+    return decision if decision.effect == "deny" or any(map(_grants, holding)) else UNMET
+
+
+def _strictest(decisions: Sequence[Decision]) -> Decision:
+    return min(decisions, key=lambda decision: ("deny", "ask", "allow").index(decision.effect))

@@ -1,0 +1,34 @@
+"""`caller.seen`: the labels of what each caller has recently read."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from gateway.access.caller import Caller
+from gateway.stores.mirror import Mirror
+
+
+class Seen:
+    """Kept by identity, so that a new window or run sheds nothing. A child has its ancestors' labels too."""
+
+    def __init__(self, mirror: Mirror, memory: Callable[[], float]) -> None:
+        self._until = mirror.shared("seen", float)
+        self._memory = memory
+        self._labels: set[str] = set()
+        self._until.watch(lambda key: self._labels.add(key.partition("\n")[2]))
+
+    def of(self, caller: Caller) -> frozenset[str]:
+        now = time.time()
+        return frozenset(
+            label
+            for label in self._labels
+            for member in caller.lineage
+            if (self._until.get(f"{member.id}\n{label}") or 0) > now
+        )
+
+    async def add(self, caller: Caller, labels: Iterable[str]) -> None:
+        now, memory = time.time(), self._memory()
+        for label in labels:
+            key = f"{caller.identity.id}\n{label}"
+            # The tenth to spare means that a caller who keeps reading seldom waits for the store.
+            if (self._until.get(key) or 0) < now + memory:
+                await self._until.put(key, now + memory * 1.1)

@@ -1,0 +1,1 @@
+"""The HTTP application: who may knock, and which route answers."""

@@ -1,0 +1,56 @@
+"""Finds out who sent a request. The token is the identity."""
+
+from typing import TYPE_CHECKING
+
+from starlette.requests import HTTPConnection
+
+from gateway.access.caller import Caller
+from gateway.errors import Refusal, ToolError, Unauthenticated
+
+if TYPE_CHECKING:
+    from gateway.host import Host
+
+STRANGER = Caller(id="anonymous", name="anonymous", kind="token")
+
+
+async def identify(host: "Host", authorization: str, window: str | None, source_ip: str | None) -> Caller:
+    """Raises `Unauthenticated`, or another `Refusal` for a bad window name, having audited the attempt."""
+    caller = STRANGER
+    try:
+        scheme, _, token = authorization.partition(" ")
+        if scheme.lower() != "bearer" or not (token := token.strip()):
+            message = "Send `Authorization: Bearer TOKEN`. `fracta token create NAME --role agent` makes a token."
+            raise Unauthenticated(message, rule="no token")
+        caller = host.callers.holder(token) or await _ask_features(host, token)
+        if reason := host.callers.bar(caller):
+            raise Unauthenticated(f"This token is {reason}. Ask an operator for access.", rule=reason)
+        if window:
+            try:
+                caller = await host.callers.window(caller, window)
+            except ToolError as error:
+                raise Refusal(f"Fracta-Agent: {error}", error.kind, rule="bad window") from None
+    except Refusal as refusal:
+        host.record(caller, "authenticate", {}, refusal, source_ip)
+        raise
+    host.callers.sighted(caller)
+    return caller
+
+
+async def authenticate(request: HTTPConnection) -> Caller:
+    """`identify`, for a route's request or WebSocket."""
+    headers, source_ip = request.headers, request.client.host if request.client else None
+    return await identify(
+        request.app.state.host, headers.get("authorization", ""), headers.get("fracta-agent"), source_ip
+    )
+
+
+def challenge(host: "Host") -> str:
+    """The `WWW-Authenticate` header of a 401."""
+    return 'Bearer realm="fracta"'
+
+
+async def _ask_features(host: "Host", token: str) -> Caller:
+    for feature in host.features:
+        if feature.authenticate and (caller := await feature.authenticate(host, token)):
+            return caller
+    raise Unauthenticated("This token is not known here. Check it, or ask for a new one.", rule="unknown token")

@@ -1,0 +1,1 @@
+"""Reads and checks `fracta.yaml`. Knows nothing of the running gateway."""

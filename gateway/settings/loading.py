@@ -1,0 +1,72 @@
+"""Checks a settings file against the core's shape and every feature's sections."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, create_model
+
+from gateway.access.roles import builtin_roles
+from gateway.errors import FileProblems
+from gateway.features import Feature
+from gateway.settings.documents import Document, read_yaml
+from gateway.settings.model import RoleSettings, Settings
+from gateway.settings.validation import suggestion
+
+
+class SettingsReader:
+    def __init__(self, features: Sequence[Feature]) -> None:
+        options: dict[str, Any] = {
+            option.key: (option.shape | None, Field(None, description=option.description))
+            for feature in features
+            for option in feature.role_options
+        }
+        role = create_model("Role", __base__=RoleSettings, **options)
+        sections: dict[str, Any] = {
+            section.key: (section.shape, Field(default_factory=section.default, description=section.description))
+            for feature in features
+            for section in feature.sections
+        }
+        roles = Field(default={}, description=Settings.model_fields["roles"].description)
+        sections["roles"] = (dict[str, role], roles)  # type: ignore[valid-type]
+        self.shape: type[Settings] = create_model("Settings", __base__=Settings, **sections)
+        self.builtin_roles = {name: role.model_validate(data) for name, data in builtin_roles(features).items()}
+
+    def read(self, path: Path) -> Settings:
+        return self.check(read_yaml(path) if path.exists() else Document(str(path), None, {}))
+
+    def check(self, document: Document) -> Settings:
+        problems = list(self._role_problems(document))
+        try:
+            settings = document.validate(self.shape)
+        except FileProblems as error:
+            raise FileProblems(error.problems + problems) from None
+        if problems:
+            raise FileProblems(problems)
+        return settings
+
+    def _role_problems(self, document: Document) -> Iterator[str]:
+        """Works on the raw data, so that these are reported together with every other problem."""
+        roles = document.data.get("roles") if isinstance(document.data, dict) else None
+        if not isinstance(roles, dict):
+            return
+        parents = {name: list(role.extends) for name, role in self.builtin_roles.items()}
+        for name, role in roles.items():
+            extends = (role.get("extends") if isinstance(role, dict) else None) or []
+            parents.setdefault(str(name), []).extend(map(str, extends if isinstance(extends, list) else [extends]))
+        for name in map(str, roles):
+            place = ("roles", name, "extends")
+            for parent in parents[name]:
+                if parent not in parents:
+                    yield document.problem(place, f"there is no role {parent!r}. {suggestion(parent, parents)}")
+            if _extends_itself(name, parents):
+                yield document.problem(place, "leads back to this role. Break the circle.")
+
+
+def _extends_itself(name: str, parents: dict[str, list[str]]) -> bool:
+    reached: set[str] = set()
+    ahead = set(parents[name])
+    while ahead:
+        reached |= ahead
+        ahead = {parent for role in ahead for parent in parents.get(role, [])} - reached
+    return name in reached

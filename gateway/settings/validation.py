@@ -1,0 +1,72 @@
+"""Turns pydantic's findings into sentences with a remedy."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+type Location = tuple[str | int, ...]
+
+
+class Model(BaseModel):
+    """The base of settings and of structured arguments: frozen, and strict about unknown keys."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to a mistyped `word`, or else all of them."""
+    known = sorted(choices)
+    if close := difflib.get_close_matches(word[:200], known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(known[:40])}." if known else "There are none."
+
+
+def describe(error: ValidationError, schema: dict[str, Any]) -> Iterator[tuple[Location, str]]:
+    """Each problem's place and a sentence about it. `schema` is the JSON Schema of what was validated."""
+    for problem in error.errors(include_url=False):
+        place, value = problem["loc"], problem["input"]
+        if problem["type"] == "extra_forbidden":
+            yield place, f"is not a known key. {suggestion(str(place[-1]), _keys_at(schema, schema, place[:-1]))}"
+        elif problem["type"] == "missing":
+            yield place, "is required. Add it."
+        elif problem["type"] in ("value_error", "assertion_error"):
+            yield place, problem["msg"].partition(", ")[2].rstrip(".") + ("" if problem["msg"][-1] == "?" else ".")
+        elif problem["type"] in ("model_type", "dict_type"):
+            yield place, f"should be a mapping of keys to values, not {_brief(value)}."
+        else:
+            yield place, f"{problem['msg'].removeprefix('Input ')}, not {_brief(value)}."
+
+
+def dotted(place: Location) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).removeprefix(".")
+
+
+def _brief(value: object) -> str:
+    # A mapping or a list may hold a credential, and would only be noise.
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    text = "empty" if value is None else repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _keys_at(root: dict[str, Any], schema: Any, place: Location) -> set[str]:
+    if not isinstance(schema, dict):
+        return set()
+    if "$ref" in schema:
+        return _keys_at(root, root["$defs"][schema["$ref"].rpartition("/")[2]], place)
+    if branches := schema.get("anyOf") or schema.get("oneOf"):
+        # Pydantic puts the branch's name in the place, except for a plain optional.
+        return {key for branch in branches for rest in (place, place[1:]) for key in _keys_at(root, branch, rest)}
+    properties = schema.get("properties", {})
+    if not place:
+        return set(properties)
+    inner = properties.get(place[0]) or schema.get("items") or schema.get("additionalProperties")
+    return _keys_at(root, inner, place[1:])

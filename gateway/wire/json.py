@@ -1,0 +1,57 @@
+"""JSON in and out, losing no digits."""
+
+import math
+from decimal import Decimal
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+from pydantic import BaseModel
+
+type Json = dict[str, Any]
+type Fields = dict[str, msgspec.Raw]
+
+
+class ExactFloat(float):
+    """A number that a float would round. Policy sees the float; a backend gets the digits that were sent."""
+
+    text: str
+
+
+def _number(text: str) -> float:
+    value = float(text)
+    if repr(value) == text or (math.isfinite(value) and Decimal(repr(value)) == Decimal(text)):
+        return value
+    exact = ExactFloat(value)
+    exact.text = text
+    return exact
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, ExactFloat):
+        return msgspec.Raw(value.text)
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True)
+    if isinstance(value, PurePath):
+        return str(value)
+    raise TypeError(f"{type(value).__name__} is not a JSON value")
+
+
+encode = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
+decode = msgspec.json.Decoder(float_hook=_number).decode
+decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+"""An object's top level, with its values left as bytes."""
+
+
+def nests_deeper(value: object, limit: int) -> bool:
+    level = [value]
+    for _ in range(limit + 1):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, dict | list)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+        ]
+        if not level:
+            return False
+    return True
