@@ -1,0 +1,147 @@
+"""`contract.yaml`: what a strategy takes and needs, in terms of no particular backend."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from gateway.toolkit.files import Document, Duration, Model, suggestion
+from strategies.definition.values import ParamType, typed
+
+type ColumnType = Literal["VARCHAR", "INT64", "FLOAT64", "BOOLEAN", "TIMESTAMP"]
+
+_NAME = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
+_PARAM_SPELLINGS = {"string": "str", "integer": "int", "boolean": "bool", "number": "float", "array": "list"}
+_COLUMN_SPELLINGS = {
+    "TEXT": "VARCHAR",
+    "STRING": "VARCHAR",
+    "BIGINT": "INT64",
+    "INTEGER": "INT64",
+    "DOUBLE": "FLOAT64",
+    "BOOL": "BOOLEAN",
+}
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ValueError(f"{name[:80]!r} is not a name. Use up to 64 letters, digits, _ and -")
+    return name
+
+
+def _param_type(spelling: object) -> object:
+    return _PARAM_SPELLINGS.get(spelling.lower(), spelling.lower()) if isinstance(spelling, str) else spelling
+
+
+def _column_type(spelling: object) -> object:
+    return _COLUMN_SPELLINGS.get(spelling.upper(), spelling.upper()) if isinstance(spelling, str) else spelling
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _distinct[T](entries: dict[str, T]) -> dict[str, T]:
+    folded = [name.lower() for name in entries]
+    if twice := next((name for name in entries if folded.count(name.lower()) > 1), None):
+        raise ValueError(f"has {twice!r} twice, since SQL ignores case. Rename one")
+    return entries
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+Words = Annotated[list[str], BeforeValidator(_listed)]
+
+
+class Part(Model):
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_keys(cls, data: object) -> object:
+        if isinstance(data, dict):
+            return {key: value for key, value in data.items() if value is not None}
+        return {} if data is None else data
+
+
+class Param(Part):
+    type: Annotated[ParamType, BeforeValidator(_param_type)] = "str"
+    required: bool = False
+    default: Any = None
+    description: str = ""
+
+    @model_validator(mode="after")
+    def _default_fits(self) -> Self:
+        if self.default is not None:
+            try:
+                typed(self.default, self.type, now="2000-01-01T00:00:00Z")
+            except ValueError as error:
+                raise ValueError(f"its default {error}") from None
+        return self
+
+
+class Column(Part):
+    type: Annotated[ColumnType, BeforeValidator(_column_type)] = "VARCHAR"
+    semantic: str | None = None
+    description: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_type(cls, data: object) -> object:
+        return {"type": data} if isinstance(data, str) else data
+
+
+class Table(Part):
+    description: str = ""
+    optional: bool = False
+    volume_hint: Any = None
+    columns: Annotated[dict[str, Column], AfterValidator(_distinct)] = Field(default={})
+
+
+class Requires(Part):
+    graph: bool = False
+    duckdb: bool = True
+    mcp: bool = False
+    sources: Words = Field(default=[])
+    tables: Annotated[dict[str, Table], AfterValidator(_distinct)] = Field(default={})
+    tools: Words | None = None
+    """Patterns that narrow `ctx.mcp`."""
+    strategies: Words | None = None
+    """Names that narrow `ctx.run`."""
+    labels: Words = Field(default=[])
+    """The ontology labels that it relies on."""
+
+
+class Hint(Part):
+    tool: str = ""
+    purpose: str = ""
+    stage_as: str | None = None
+
+
+class Discovery(Part):
+    description: str = ""
+    mcp_hints: list[Hint] = Field(default=[])
+
+
+class Contract(Part):
+    name: Name
+    description: str = Field(min_length=1)
+    tags: Words = Field(min_length=1)
+    version: str | None = None
+    """A label for people. A version's identity is its content."""
+    pinned_backend: str | None = None
+    discovery: Discovery = Field(default_factory=Discovery)
+    params: dict[str, Param] = Field(default={})
+    requires: Requires = Field(default_factory=Requires)
+    timeout: Duration | None = None
+    """Shortens the time that the settings give its steps."""
+
+
+def read_contract(document: Document) -> tuple[Contract, list[str]]:
+    """The contract, and a warning for each top-level key that means nothing here."""
+    data, known = document.data, Contract.model_fields
+    if not isinstance(data, dict):
+        return document.validate(Contract), []
+    warnings = [
+        document.problem((str(key),), f"is not a known key, and is ignored. {suggestion(str(key), known)}")
+        for key in data
+        if key not in known
+    ]
+    kept = {key: value for key, value in data.items() if key in known}
+    return Document(document.source, kept, document.lines).validate(Contract), warnings
