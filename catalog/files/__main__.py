@@ -1,0 +1,21 @@
+"""`python -m catalog.files ROOT`"""
+
+import sys
+from pathlib import Path
+
+from catalog.files.root import Root
+from catalog.files.server import Server
+from catalog.files.tools import Files
+
+
+def main() -> None:
+    if len(sys.argv) != 2:
+        sys.exit("Usage: python -m catalog.files ROOT")
+    folder = Path(sys.argv[1]).expanduser()
+    if not folder.is_dir():
+        sys.exit(f"The root {folder} is not a folder. Create it, or correct the option `root`.")
+    Server(Files(Root(folder))).serve()
+
+
+if __name__ == "__main__":
+    main()

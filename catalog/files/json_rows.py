@@ -1,0 +1,111 @@
+"""JSON and JSON Lines. Values pass through as bytes, so that numbers keep every digit."""
+
+import json
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from catalog.files.request import Unreadable
+from catalog.files.source import Source
+
+MAX_DOCUMENT = 500_000_000
+
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_SPACE = re.compile(r"\s*")
+_STRING = r'("(?:[^"\\\n]|\\.)*+")'
+_REMARKS = re.compile(rf"{_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(?m:^```\w*$)|\x1a\Z")
+_LOOSE = re.compile(rf"{_STRING}|,(?=\s*[\]}}])|(\bNaN\b|-?\bInfinity\b)")
+
+
+def document_rows(source: Source) -> Iterator[bytes]:
+    with source.text() as stream:
+        first = stream.readline(MAX_DOCUMENT + 1)
+        second = stream.readline(MAX_DOCUMENT + 1)
+        # Many tools write JSON Lines under the name .json.
+        if second.startswith("{") and _is_json(first) and _is_json(second):
+            yield from line_rows(source)
+            return
+        text = first + second + stream.read(max(0, MAX_DOCUMENT + 1 - len(first) - len(second)))
+    if len(text) > MAX_DOCUMENT:
+        raise Unreadable(f"is one document of over {MAX_DOCUMENT:,} characters. Save it as JSON Lines.")
+    if not text.strip():
+        source.notes.append("is empty.")
+    for document in _documents(text, 1):
+        yield from _rows(document, source)
+        if not source.options.items_path and document.startswith(b"{"):
+            lists = [key for key, value in _members(document).items() if memoryview(value)[:2] == b"[{"]
+            if len(lists) == 1 and not source.notes:
+                source.notes.append(f"is one row. For the rows inside it, pass items_path={lists[0]!r}.")
+
+
+def line_rows(source: Source) -> Iterator[bytes]:
+    for number, line in enumerate(source.lines(), 1):
+        for document in _documents(line, number):
+            yield from _rows(document, source)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        _compact(text)
+    except msgspec.DecodeError:
+        return False
+    return True
+
+
+def _compact(text: str) -> bytes:
+    return msgspec.json.format(text.encode(), indent=-1)
+
+
+def _documents(text: str, first_line: int) -> list[bytes]:
+    try:
+        return [_compact(text)]
+    except msgspec.DecodeError:
+        return list(_loose_documents(text, first_line))
+
+
+def _loose_documents(text: str, first_line: int) -> Iterator[bytes]:
+    """Allows comments, trailing commas, NaN (as null), and several documents in a row."""
+    text = _REMARKS.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    text = _LOOSE.sub(lambda found: found[1] or ("null" if found[2] else ""), text)
+    decoder, end = json.JSONDecoder(strict=False), 0
+    while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            place = f"line {first_line + min(error.lineno, text.rstrip().count('\n') + 1) - 1}"
+            raise Unreadable(f"{place} is not valid JSON: {error.msg}. Mend it or export it again.") from None
+        written = text[start:end]
+        if _is_json(written):
+            yield _compact(written)
+        else:  # It has a raw tab or half a surrogate pair in a string.
+            yield json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def _rows(document: bytes, source: Source) -> list[bytes]:
+    path = source.options.items_path
+    selected = _select(document, path.removeprefix("$").strip("."), path) if path else document
+    if path and selected == b"null":
+        return []
+    items = map(bytes, _items(selected)) if selected.startswith(b"[") else [selected]
+    return [item if item.startswith(b"{") else b'{"value":%b}' % item for item in items]
+
+
+def _select(value: bytes, rest: str, path: str) -> bytes:
+    if not rest:
+        return value
+    members = _members(value) if value.startswith(b"{") else {}
+    if value.startswith(b"["):
+        members = {str(index): item for index, item in enumerate(_items(value))}
+    # A key may itself hold dots, so the longest one that fits is taken.
+    keys = [key for key in members if rest == key or rest.startswith(f"{key}.")]
+    if not keys:
+        there = f"Keys there: {', '.join(list(members)[:20]) or 'none'}"
+        if value.startswith(b"["):
+            there = "A list is there, which needs no path"
+        raise Unreadable(
+            f"has nothing at {rest!r} of items_path {path!r}. {there}. Mend it or narrow the glob."
+        )
+    key = max(keys, key=len)
+    return _select(bytes(members[key]), rest[len(key) + 1 :], path)

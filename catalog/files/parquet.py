@@ -1,0 +1,64 @@
+"""Parquet, read a page at a time: its footer already counts the rows."""
+
+import io
+from collections.abc import Iterator
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from catalog.files.request import Unreadable
+from catalog.files.source import Source
+
+MAX_UNPACKED = 500_000_000
+BATCH = 1_000
+
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class ParquetRows:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        with self._open() as file:
+            groups = range(file.metadata.num_row_groups)
+            self._sizes: list[int] = [file.metadata.row_group(group).num_rows for group in groups]
+        self.count = sum(self._sizes)
+
+    def rows(self, start: int) -> Iterator[bytes]:
+        first = 0
+        while first < len(self._sizes) and start >= self._sizes[first]:
+            start -= self._sizes[first]
+            first += 1
+        try:
+            with self._open() as file:
+                for batch in file.iter_batches(BATCH, range(first, len(self._sizes)), use_threads=False):
+                    if start < batch.num_rows:
+                        yield from map(_encode, _portable(batch.slice(start)).to_pylist())
+                    start = max(0, start - batch.num_rows)
+        except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as error:
+            raise Unreadable(f"{self._source.file.name} cannot be read: {error}. Export it again.") from None
+
+    def _open(self) -> pq.ParquetFile:
+        try:
+            if not self._source.gzipped:
+                return pq.ParquetFile(self._source.file.path)
+            with self._source.binary() as stream:
+                data = stream.read(MAX_UNPACKED + 1)
+            if len(data) > MAX_UNPACKED:
+                raise Unreadable(f"unpacks to over {MAX_UNPACKED:,} bytes. Unpack it first.")
+            return pq.ParquetFile(io.BytesIO(data))
+        except pa.ArrowException as error:
+            raise Unreadable(f"is not valid Parquet: {error} Export it again.") from None
+
+
+def _portable(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Spells timestamps in Arrow, since Python's cannot hold nanoseconds."""
+    for index, field in enumerate(batch.schema):
+        if pa.types.is_timestamp(field.type):
+            naive = batch.column(index).cast(pa.timestamp(field.type.unit)).cast(pa.string())
+            spelled = pc.replace_substring_regex(
+                naive, r" (.{8})(?:\.0+|(\.\d+))?$", r"T\1\2" + "Z" * bool(field.type.tz)
+            )
+            batch = batch.set_column(index, field.name, spelled)
+    return batch

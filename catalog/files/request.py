@@ -1,0 +1,49 @@
+"""What a caller asks of `read` and `list`, and how a request fails."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+MAX_LIMIT = 100_000
+
+type Format = Literal["csv", "json", "jsonl", "parquet", "log"]
+type DateOrder = Literal["dmy", "mdy"]
+type DecimalMark = Literal[".", ","]
+
+
+class Unreadable(Exception):
+    """The message names the cause and the remedy."""
+
+
+class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How files become rows."""
+
+    items_path: Annotated[str, Meta(description="Dot path to the rows in each JSON file, e.g. Records")] = ""
+    format: Annotated[Format | None, Meta(description="Only if the file's name misleads")] = None
+    encoding: Annotated[str | None, Meta(description="Only if not Unicode or Windows-1252")] = None
+    header_line: Annotated[int, Meta(ge=0, le=10_000, description="CSV: 0 for no header")] | None = None
+    date_order: Annotated[DateOrder | None, Meta(description="CSV: how to read 01/02/2024")] = None
+    decimal: Annotated[DecimalMark | None, Meta(description="CSV: the decimal mark")] = None
+    raw: Annotated[bool, Meta(description="CSV: keep every value as text")] = False
+
+
+class Read(Options, frozen=True, kw_only=True):
+    """Read a file, or every file that a glob matches, as rows: CSV, TSV, JSON, JSON Lines, Parquet or a plain
+    log (`line`, `text`), gzipped or not. Returns `rows`, `total`, and `next`: the offset of the next page.
+    """
+
+    path: Annotated[str, Meta(description="A file, folder or glob under the root, e.g. logs/**/*.json.gz")]
+    offset: Annotated[int, Meta(ge=0)] = 0
+    limit: Annotated[int, Meta(ge=0, le=MAX_LIMIT)] | None = None
+
+    @property
+    def options(self) -> Options:
+        return Options(**{name: getattr(self, name) for name in Options.__struct_fields__})
+
+
+class List(Struct, frozen=True, forbid_unknown_fields=True):
+    """List the files under the root that match a glob, with their sizes."""
+
+    glob: str = "**/*"
+    offset: Annotated[int, Meta(ge=0)] = 0
+    limit: Annotated[int, Meta(ge=0, le=MAX_LIMIT)] = 500
