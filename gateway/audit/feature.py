@@ -1,3 +1,34 @@
-from gateway.toolkit.feature import Feature
+from gateway.audit import upkeep
+from gateway.audit.keeper import Keeper, keeper
+from gateway.audit.settings import AUDIT, TRACING
+from gateway.audit.tools import audit_heads, audit_query, audit_status, audit_verify
+from gateway.audit.tracing import Tracing, begin_spans, end_spans, tracing
+from gateway.toolkit.feature import Event, Feature, Guard, Handler, Host, Job
 
-feature = Feature()
+AFTER_ALL_GUARDS = 10_000
+
+
+async def reconfigure(host: Host, _: Event) -> None:
+    host.audit.configure(host.settings[AUDIT])
+    await host.use(Tracing).configure(host.settings[TRACING])
+
+
+feature = Feature(
+    tools=[audit_query, audit_verify, audit_heads, audit_status],
+    services=[keeper, tracing],
+    sections=[AUDIT, TRACING],
+    guards=[Guard(AFTER_ALL_GUARDS, begin_spans)],
+    observers=[end_spans],
+    handlers=[
+        Handler("settings.applied", reconfigure, everywhere=True),
+        Handler("settings.applied", upkeep.record_settings),
+        Handler("gateway.started", upkeep.record_settings),
+    ],
+    jobs=[
+        Job(1, lambda host: host.use(Keeper).tend(), everywhere=True),
+        Job(1, upkeep.forward_calls),
+        Job(3, upkeep.roll_segments),
+        Job(60, upkeep.expire_archives),
+        Job(3600, upkeep.verify_daily),
+    ],
+)

@@ -1,77 +1,178 @@
-"""Appends this process's records to its keyed hash chain."""
+"""Appends this process's records to its keyed hash chains. It runs twice for every call."""
 
-import hashlib
-import os
 import time
+from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gateway.access.masking import Masker
+from gateway.audit.capture import Capture
+from gateway.audit.records import End, Head, Signer, Start, encode_record
+from gateway.audit.segment import Segment
+from gateway.audit.settings import AuditSettings
 from gateway.errors import Refusal
-from gateway.wire.json import encode
 
 if TYPE_CHECKING:
     from gateway.calls.call import Call
 
-MAX_ARGUMENT_BYTES = 8192
+MAX_SEGMENT_AGE = 86400
+MAX_TEXT = 1024
+_FREE_TEXT = ("caller", "caller_id", "user", "server", "tool", "rule", "source_ip", "parent", "approved_by")
 
 
 class AuditLog:
     def __init__(self, folder: Path, writer: str, key: bytes, masker: Masker) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._file = os.open(folder / f"{writer}.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        self._key, self._masker = key, masker
-        self._head = b""
-        self._sequence = 0
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder, self.key = folder, key
+        self.failure: str | None = None
+        """Why the last record could not be written."""
+        self.unrecorded_refusals = 0
+        self._writer, self._signer, self._masker = writer, Signer(key), masker
+        self._opened = 0
+        self._current: Segment | None = None
+        self._segments: list[Segment] = []
+        self._started: dict[str, Segment] = {}
+        self._late_ends: list[tuple[Segment, End]] = []
+        self._final_heads: dict[str, Head] = {}
+        self.configure(AuditSettings())
+
+    def configure(self, settings: AuditSettings) -> None:
+        self.capture = Capture(settings, self._masker)
+        self._segment_size = settings.segment_size
 
     def start(self, call: "Call") -> None:
         """Written before dispatch. Raises `Refusal` when it cannot be."""
         try:
-            self._append(self._opening(call))
-        except OSError as error:
-            message = f"The audit log cannot be written ({error.strerror}), so calls are refused. Tell an operator."
-            raise Refusal(message, "unavailable", rule="audit log") from None
+            segment = self._started[call.id] = self._append_start(self._describe(call))
+        except OSError:
+            message = f"The audit log cannot be written ({self.failure}), so calls are refused. Tell an operator."
+            raise Refusal(message, "unavailable", rule="audit log", retry_after=5) from None
+        segment.unfinished += 1
 
     def end(self, call: "Call") -> None:
-        digest = None
-        if call.reply is not None and not call.tool.secret_result:
-            digest = hashlib.sha256(call.reply.body).hexdigest()
-        self._append({"id": call.id, "outcome": call.outcome, "result_digest": digest, "duration_ms": call.duration_ms})
+        """What cannot be written now is kept, and written by a later `tend`."""
+        record = End(0, call.id, call.outcome or "unknown", float(call.duration_ms))
+        if (reply := call.reply) is not None:
+            if not call.tool.secret_result:
+                record.result_digest = sha256(reply.body).hexdigest()
+            if reply.problem is not None:
+                record.error = reply.problem.kind
+        self._append_end(self._started.pop(call.id), record)
 
     def refused(self, call: "Call") -> None:
-        """The only record of a call that was never dispatched."""
-        self._append(self._opening(call) | {"outcome": call.outcome, "duration_ms": call.duration_ms})
+        """The only record of a call that was never dispatched. If it cannot be written, it is counted."""
+        record = self._describe(call)
+        record.outcome, record.duration_ms = call.outcome or "denied", float(call.duration_ms)
+        record.error = call.refusal.kind if call.refusal else None
+        try:
+            self._append_start(record)
+        except OSError:
+            self.unrecorded_refusals += 1
+
+    def tend(self) -> None:
+        """Writes the ends that are owed, and closes the segments that are done. Called every second."""
+        late, self._late_ends = self._late_ends, []
+        for segment, record in late:
+            self._append_end(segment, record)
+        if (current := self._current) and (
+            current.size >= self._segment_size
+            or time.time() - current.opened > MAX_SEGMENT_AGE
+            or not current.is_in_place
+        ):
+            self._current = None
+        self._close_finished()
+
+    def heads(self) -> dict[str, Head]:
+        """Of the open segments, and of the closed ones until they are `forgotten`."""
+        return self._final_heads | {segment.name: segment.head for segment in self._segments if segment.records}
+
+    def forget(self, saved: dict[str, Head]) -> None:
+        self._final_heads = {name: head for name, head in self._final_heads.items() if saved.get(name) != head}
 
     def close(self) -> None:
-        os.close(self._file)
+        self.tend()
+        for segment in self._segments:
+            segment.unfinished = 0
+        self._current = None
+        self._close_finished()
 
-    def _opening(self, call: "Call") -> dict[str, Any]:
-        caller, arguments = call.caller, call.arguments
-        if call.tool.sensitive:
-            arguments = {key: "[secret]" if key in call.tool.sensitive else v for key, v in arguments.items()}
-        return {
-            "id": call.id,
-            "time": time.time(),
-            "caller": caller.name,
-            "caller_id": caller.id,
-            "user": caller.root.name,
-            "parent": caller.parent and caller.parent.name,
-            "roles": caller.effective_roles,
-            "source_ip": call.source_ip,
-            "mode": caller.mode,
-            "server": call.tool.server,
-            "tool": call.tool.name,
-            "arguments": self._masker.json(encode(arguments))[:MAX_ARGUMENT_BYTES].decode(errors="ignore"),
-            "decision": call.decision,
-            "rule": call.rule,
-            "policy_version": call.policy_version,
-            "approved_by": call.approved_by,
-            "run_id": caller.run_id,
-        }
+    def _describe(self, call: "Call") -> Start:
+        caller, tool = call.caller, call.tool
+        try:
+            arguments, is_exact = self.capture.arguments(tool, call.arguments)
+        except (TypeError, ValueError, RecursionError):
+            arguments, is_exact = None, False  # What JSON cannot hold must not keep a call out of the log.
+        return Start(
+            0,
+            call.id,
+            time.time_ns() // 1000,
+            caller.name,
+            caller.id,
+            caller.root.name,
+            caller.effective_roles,
+            caller.mode,
+            tool.server,
+            tool.name,
+            call.decision,
+            call.rule,
+            call.policy_version,
+            arguments,
+            is_exact,
+            tool.read_only,
+            call.source_ip,
+            caller.parent.name if caller.parent else None,
+            call.approved_by,
+            caller.run_id,
+        )
 
-    def _append(self, record: dict[str, Any]) -> None:
-        record["seq"] = self._sequence
-        body = encode(record)
-        head = hashlib.blake2b(self._head + body, key=self._key, digest_size=16).hexdigest().encode()
-        os.write(self._file, b'%s,"mac":"%s"}\n' % (body[:-1], head))
-        self._head, self._sequence = head, self._sequence + 1
+    def _append_start(self, record: Start) -> Segment:
+        try:
+            segment = self._current
+            if segment is None or segment.size >= self._segment_size:
+                segment = self._open_segment()
+            record.seq = segment.records
+            segment.append(self._encode_masked(record))
+        except OSError as error:
+            self.failure = error.strerror
+            raise
+        self.failure = None
+        return segment
+
+    def _append_end(self, segment: Segment, record: End) -> None:
+        record.seq = segment.records
+        try:
+            segment.append(encode_record(record))
+        except OSError as error:
+            self.failure = error.strerror
+            self._late_ends.append((segment, record))
+        else:
+            segment.unfinished -= 1
+
+    def _encode_masked(self, record: Start) -> bytes:
+        """One search covers all fields. A hit is masked field by field, so the line's own syntax is safe."""
+        try:
+            body = encode_record(record)
+            if len(record.tool) <= MAX_TEXT and self.capture.mask(body) is body:
+                return body
+        except UnicodeEncodeError:
+            pass
+        for field in _FREE_TEXT:
+            if text := getattr(record, field):
+                setattr(record, field, self.capture.mask_text(text)[:MAX_TEXT])
+        record.roles = tuple(map(self.capture.mask_text, record.roles))
+        return encode_record(record)
+
+    def _open_segment(self) -> Segment:
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        self._opened += 1
+        self._current = Segment(self.folder, self._writer, self._opened, self._signer)
+        self._segments.append(self._current)
+        self._close_finished()
+        return self._current
+
+    def _close_finished(self) -> None:
+        for segment in [old for old in self._segments if old is not self._current and not old.unfinished]:
+            if segment.records:
+                self._final_heads[segment.name] = segment.head
+            self._segments.remove(segment)
+            segment.close()
