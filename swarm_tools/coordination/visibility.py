@@ -1,0 +1,43 @@
+"""The peeking rule: an agent's words are shown only to those who could have fetched what it has."""
+
+from collections.abc import Sequence
+
+from gateway.toolkit.feature import Call, Caller, Host, Json
+from swarm_tools.coordination.activity import Activity
+from swarm_tools.coordination.logbus import Line
+from swarm_tools.coordination.settings import PEEK
+
+WITHHELD = (
+    "Some text is withheld, because its author has used tools that your role lacks. "
+    "Ask the author by mail, or ask an operator for `peek: everything` on your role."
+)
+
+
+async def may_read_words(host: Host, viewer: Caller, author: Caller | None) -> bool:
+    # Every ancestor must have the option, or spawning a child would gain it.
+    if viewer.is_operator or all(host.policy.option(level, PEEK) == "everything" for level in viewer.lineage):
+        return True
+    if author is None:
+        return False
+    if set(viewer.rights) <= set(author.rights):
+        return True
+    verdicts = (
+        (name, host.policy.verdict(viewer, name)) for name in await host.use(Activity).sources(author)
+    )
+    return all(
+        (verdict.decision and verdict.decision.effect == "allow")
+        or (verdict.listed and verdict == host.policy.verdict(author, name))
+        for name, verdict in verdicts
+    )
+
+
+async def shown_lines(call: Call, lines: Sequence[Line]) -> tuple[list[Json], Json]:
+    """The lines as the caller may see them, and a notice if some lost their text."""
+    host = call.host
+    authors = {line.caller_id for line in lines}
+    readable = {one for one in authors if await may_read_words(host, call.caller, host.callers.get(one))}
+    await host.seen.add(
+        call.caller, {tag for line in lines if line.caller_id in readable for tag in line.labels}
+    )
+    shown = [line.shown() | ({} if line.caller_id in readable else {"text": "(withheld)"}) for line in lines]
+    return shown, {"withheld": WITHHELD} if authors - readable else {}
