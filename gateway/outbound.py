@@ -1,0 +1,39 @@
+"""The HTTP client for addresses that the settings name: webhooks and the identity provider."""
+
+import asyncio
+import ipaddress
+import logging
+import ssl
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+if TYPE_CHECKING:
+    from httpx2 import AsyncClient
+
+TIMEOUT = 10
+
+
+def is_loopback(url: str) -> bool:
+    name = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name == "localhost"
+
+
+def client_options(url: str, ca_file: str | None) -> dict[str, Any]:
+    """Redirects are never followed, and loopback is never reached through a proxy."""
+    logging.getLogger("httpx2").setLevel(logging.WARNING)  # It logs whole URLs, and a webhook's is a credential.
+    trust = ssl.create_default_context(cafile=ca_file) if ca_file else True
+    return {"timeout": TIMEOUT, "follow_redirects": False, "trust_env": not is_loopback(url), "verify": trust}
+
+
+async def open_client(url: str, ca_file: str | None = None) -> "AsyncClient":
+    """Built in a thread: the import and the trust store each take tens of milliseconds."""
+
+    def build() -> "AsyncClient":
+        from httpx2 import AsyncClient
+
+        return AsyncClient(**client_options(url, ca_file))
+
+    return await asyncio.to_thread(build)
