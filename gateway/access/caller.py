@@ -11,7 +11,8 @@ from gateway.ids import new_id
 
 type CallerKind = Literal["token", "oidc", "window", "agent", "run", "schedule", "operator", "system"]
 type Mode = Literal["agent", "strategy", "operator", "system"]
-type Rights = tuple[tuple[tuple[str, ...], tuple[str, ...] | None], ...]
+type Level = tuple[tuple[str, ...], tuple[str, ...] | None]
+type Rights = tuple[Level, ...]
 
 
 class Caller(msgspec.Struct, frozen=True, kw_only=True, dict=True, omit_defaults=True):
@@ -67,15 +68,24 @@ class Caller(msgspec.Struct, frozen=True, kw_only=True, dict=True, omit_defaults
         return next(caller for caller in self.lineage if caller.kind not in ("run", "window"))
 
     @cached_property
+    def principal(self) -> "Caller":
+        """Whose rights it uses. Rules and limits see this one, so no window, run or schedule escapes them."""
+        return next((caller for caller in self.lineage if caller.kind not in ("run", "window", "schedule")), self)
+
+    @cached_property
+    def answerable(self) -> "tuple[Caller, ...]":
+        """Everyone whose policy a call must pass: itself, its ancestors and their cosigners."""
+        others = (caller for other in (self.parent, self.cosigner) if other for caller in other.answerable)
+        return (self, *others)
+
+    @cached_property
     def effective_roles(self) -> tuple[str, ...]:
         return next((caller.roles for caller in self.lineage if caller.roles), ())
 
     @cached_property
     def rights(self) -> Rights:
         """Each level that a call must pass, as roles and narrowing. Equal rights get equal verdicts."""
-        own: Rights = ((self.effective_roles, self.allow),)
-        others = [caller.rights for caller in (self.parent, self.cosigner) if caller]
-        return tuple(dict.fromkeys(level for rights in (own, *others) for level in rights))
+        return tuple(dict.fromkeys((caller.effective_roles, caller.allow) for caller in self.answerable))
 
     @cached_property
     def is_operator(self) -> bool:

@@ -1,19 +1,89 @@
-"""CEL conditions, compiled once."""
+"""CEL conditions, checked and compiled once."""
 
-from collections.abc import Callable
-from functools import lru_cache
+import importlib
+import importlib.util
+import re
+import sys
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from types import ModuleType
 from typing import Any
 
-type Condition = Callable[[dict[str, Any]], object]
+from gateway.settings.validation import suggestion
+from gateway.wire.json import encode
+
+MAX_REMEMBERED = 1_024
+MAX_REMEMBERED_BYTES = 512
+
+_FIELDS = {
+    "caller": ("id", "name", "user", "mode", "roles", "seen"),
+    "tool": ("name", "server", "labels", "read_only"),
+}
+_VARIABLES = ("args", *_FIELDS)
+_TYPES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint")
+_NAMESPACES = ("base64", "lists", "math", "optional", "sets", "strings")
+_LITERAL = re.compile(r"""\b[rR]("{3}|'{3}|"|').*?\1|("{3}|'{3}|"|')(?:\\.|.)*?\2|//[^\n]*""", re.DOTALL)
+_BINDING = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|filter|map)\s*\(\s*(\w+)")
 
 
-@lru_cache(maxsize=4096)
-def compile_condition(expression: str) -> Condition:
-    import cel  # Slow to import, and most projects have no conditions.
+class Condition:
+    """Handing a value to the evaluator costs far more than evaluating, so it gets only what it reads."""
 
-    try:
-        program = cel.compile(expression)
-    except ValueError as error:
-        raise ValueError(f"is not valid CEL: {' '.join(str(error).split())[:300]}") from None
-    condition: Condition = program.execute
-    return condition
+    def __init__(self, expression: str) -> None:
+        try:
+            self._program = _library("cel").compile(expression)
+        except ValueError as error:
+            raise ValueError(f"is not valid CEL: {' '.join(str(error).split())[:300]}") from None
+        code = _LITERAL.sub("''", expression)
+        variables, bound = self._program.variables(), _BINDING.findall(code)
+        _check_names(variables, bound, code)
+        self._reads = {name: _fields_read(name, code) for name in _VARIABLES if name in variables}
+        called = self._program.functions()
+        self._functions = {
+            name: function
+            for name, function in _library("stdlib").STDLIB_FUNCTIONS.items()
+            if name.rpartition(".")[2] in called
+        }
+        self._results: dict[bytes, object] = {}
+
+    def __call__(self, facts: Mapping[str, Mapping[str, Any]]) -> object:
+        needed = {
+            name: facts[name] if fields is None else {key: facts[name][key] for key in fields if key in facts[name]}
+            for name, fields in self._reads.items()
+        }
+        question = encode(needed)
+        if (result := self._results.get(question)) is None:
+            result = self._program.execute(needed | self._functions)
+            if len(self._results) >= MAX_REMEMBERED:
+                self._results.clear()
+            if len(question) <= MAX_REMEMBERED_BYTES:
+                self._results[question] = result
+        return result
+
+
+compile_condition = lru_cache(maxsize=4096)(Condition)
+
+
+@cache
+def _library(name: str) -> ModuleType:
+    """A module of the `cel` package, without running its `__init__`, which loads a whole terminal interface."""
+    if "cel" not in sys.modules and (package := importlib.util.find_spec("cel")):
+        sys.modules["cel"] = importlib.util.module_from_spec(package)
+    return importlib.import_module(f"cel.{name}")
+
+
+def _fields_read(variable: str, code: str) -> tuple[str, ...] | None:
+    """None when the expression uses the variable whole, as in `args['x']` or `size(args)`."""
+    uses = re.findall(rf"(?<![\w.]){variable}\b(?:\s*\.\s*(\w++)(?!\s*\())?", code)
+    return tuple(dict.fromkeys(uses)) if uses and all(uses) else None
+
+
+def _check_names(variables: list[str], bound: list[str], code: str) -> None:
+    """A mistyped name would deny every call that the rule covers, so it is caught when the file is read."""
+    for name in variables:
+        if name not in (*_VARIABLES, *_TYPES, *_NAMESPACES, *bound):
+            raise ValueError(f"uses {name!r}, which is not a variable. {suggestion(name, _VARIABLES)}")
+    for variable, known in _FIELDS.items():
+        for field in _fields_read(variable, code) or ():
+            if field not in known and variable not in bound:
+                raise ValueError(f"uses {variable}.{field}, which does not exist. {suggestion(field, known)}")

@@ -2,12 +2,12 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
 
-from gateway.access.caller import Caller, Rights
+from gateway.access.caller import Caller, Level, Rights
 from gateway.access.conditions import Condition, compile_condition
 from gateway.settings.model import RoleSettings, Section
 
@@ -54,18 +54,39 @@ UPKEEP = Decision("allow", "system")
 
 
 @dataclass(frozen=True, slots=True)
+class Facts:
+    """What conditions may know of a call."""
+
+    caller: Caller
+    seen: list[str]
+    tool: Mapping[str, Any]
+    arguments: Mapping[str, Any]
+
+    def variables(self, principal: Caller) -> dict[str, Any]:
+        """An ancestor's rules are judged under the ancestor's name, since a child's name is freely chosen."""
+        who = {"id": principal.id, "name": principal.name, "user": principal.root.name, "mode": self.caller.mode}
+        caller = who | {"roles": list(principal.effective_roles), "seen": self.seen}
+        return {"args": self.arguments, "caller": caller, "tool": self.tool}
+
+
+@dataclass(frozen=True, slots=True)
 class Verdict:
     """What is known from the name alone: a `decision`, or each level's rules, which need the arguments."""
 
     decision: Decision | None
-    levels: Sequence[Sequence[Rule]] = field(default=())
+    levels: Mapping[Level, Sequence[Rule]] = field(default_factory=dict)
 
     @property
     def listed(self) -> bool:
         return self.decision is None or not self.decision.hidden
 
-    def given(self, facts: dict[str, Any]) -> Decision:
-        return self.decision or _strictest([_decide(rules, facts) for rules in self.levels])
+    def given(self, facts: Facts) -> Decision:
+        if self.decision:
+            return self.decision
+        judges = {(each.effective_roles, each.principal.id): each for each in facts.caller.answerable}.values()
+        return _strictest(
+            [_decide(self.levels[each.effective_roles, each.allow], facts.variables(each.principal)) for each in judges]
+        )
 
 
 class Policy:
@@ -103,10 +124,19 @@ class Policy:
         """Whether some call of `name` could be let through."""
         return self.verdict(caller, name).listed
 
+    def decide(self, facts: Facts) -> Decision:
+        return self.verdict(facts.caller, facts.tool["name"]).given(facts)
+
+    def role_options[T](self, role: str, option: Section[T]) -> Iterator[tuple[str, T]]:
+        """Each value that the role sets or inherits, with the role that sets it, nearest first."""
+        for name in self._families.get(role, ()):
+            for part in self._roles[name]:
+                if (value := getattr(part, option.key, None)) is not None:
+                    yield name, value
+
     def role_option[T](self, role: str, option: Section[T]) -> T | None:
         """The role's own value, or that of the nearest role that it extends."""
-        parts = (part for name in self._families.get(role, ()) for part in self._roles[name])
-        return next((value for part in parts if (value := getattr(part, option.key, None)) is not None), None)
+        return next((value for _, value in self.role_options(role, option)), None)
 
     def option[T](self, caller: Caller, option: Section[T]) -> T:
         values = (self.role_option(role, option) for role in caller.effective_roles)
@@ -121,7 +151,7 @@ class Policy:
         return family
 
     def _judge(self, rights: Rights, name: str) -> Verdict:
-        levels = []
+        levels = {}
         for roles, narrowing in rights:
             if narrowing is not None and not matches_any(narrowing, name):
                 return Verdict(NARROWED)
@@ -130,22 +160,14 @@ class Policy:
                 return Verdict(denial)
             if not any(map(_grants, rules)):
                 return Verdict(NOT_GRANTED)
-            levels.append(rules)
-        if any(rule.condition for rules in levels for rule in rules):
+            levels[roles, narrowing] = rules
+        if any(rule.condition for rules in levels.values() for rule in rules):
             return Verdict(None, levels)
-        return Verdict(_strictest([_decide(rules, {}) for rules in levels]))
+        return Verdict(_strictest([_decide(rules, {}) for rules in levels.values()]))
 
 
-def facts_of(
-    caller: Caller, seen: Iterable[str], tool: Mapping[str, Any], arguments: Mapping[str, Any]
-) -> dict[str, Any]:
-    """The variables of a condition."""
-    who = {"id": caller.id, "name": caller.name, "user": caller.root.name, "mode": caller.mode}
-    return {
-        "args": arguments,
-        "caller": who | {"roles": list(caller.effective_roles), "seen": sorted(seen)},
-        "tool": tool,
-    }
+def facts_of(caller: Caller, seen: Iterable[str], tool: Mapping[str, Any], arguments: Mapping[str, Any]) -> Facts:
+    return Facts(caller, sorted(seen), tool, arguments)
 
 
 def _compile(name: str, parts: Sequence[RoleSettings]) -> list[Rule]:
@@ -180,14 +202,19 @@ def _decide(rules: Sequence[Rule], facts: dict[str, Any]) -> Decision:
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # noqa: BLE001 - the evaluator is native code, whose panics are no Exception
-            holds = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+            return _broken(rule, f"there is no {error}" if isinstance(error, KeyError) else str(error))
         if not isinstance(holds, bool):
-            reason = f"its condition could not be evaluated ({holds}); an argument may be missing or mistyped"
-            return Decision("deny", rule.decision.rule, reason)
+            return _broken(rule, "it gave neither true nor false")
         if holds:
             holding.append(rule)
     decision = _strictest([rule.decision for rule in holding] or [UNMET])
     return decision if decision.effect == "deny" or any(map(_grants, holding)) else UNMET
+
+
+def _broken(rule: Rule, cause: str) -> Decision:
+    cause = " ".join(cause.split())[:200].partition(". ")[0]
+    reason = f"its condition could not be evaluated ({cause}); an argument may be missing or of another type"
+    return Decision("deny", rule.decision.rule, reason)
 
 
 def _strictest(decisions: Sequence[Decision]) -> Decision:

@@ -17,6 +17,8 @@ class Seen:
         self._until.watch(lambda key: self._labels.add(key.partition("\n")[2]))
 
     def of(self, caller: Caller) -> frozenset[str]:
+        if not self._labels:
+            return frozenset()
         now = time.time()
         return frozenset(
             label
@@ -32,3 +34,10 @@ class Seen:
             # The tenth to spare means that a caller who keeps reading seldom waits for the store.
             if (self._until.get(key) or 0) < now + memory:
                 await self._until.put(key, now + memory * 1.1)
+
+    async def forget(self, is_gone: Callable[[str], bool]) -> None:
+        """Drops the lapsed labels of callers that are gone. A live one could be renewing its own just now."""
+        now = time.time()
+        for key, until in list(self._until.items()):
+            if until < now and is_gone(key.partition("\n")[0]):
+                await self._until.delete(key)

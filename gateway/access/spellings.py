@@ -1,0 +1,88 @@
+"""The ways in which an echo can spell a secret: escaped, percent-encoded, as entities, base64 or hex."""
+
+import base64
+import re
+import textwrap
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from html.entities import codepoint2name
+from urllib.parse import unquote, urlsplit
+
+MIN_LENGTH = 6
+"""Shorter values would match ordinary text."""
+
+_ANCHOR_REACH = 48
+_PLAIN_RUN = re.compile(r"[A-Za-z0-9]+")
+_PIECE = re.compile(r"[A-Za-z0-9]+|\\+|.", re.DOTALL)
+_SCHEME = re.compile(r"(?i)(?:bearer|basic|apikey|token) +(\S+)")
+_KEY_LINE = re.compile(r"^[\w+/=-]{20,}(?=\r?$)", re.MULTILINE)
+_SHORT_ESCAPES = {"\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
+_ENTITIES = codepoint2name | {ord("'"): "apos"}
+# Each level of JSON inside JSON doubles the backslashes. This is enough for four.
+_BACKSLASHES = r"\\{0,15}+"
+
+
+class Spelling:
+    """One text, under any escaping of its punctuation.
+
+    Encoders leave letters and digits alone, so a run of those is an `anchor` that a fast search finds in
+    every escaping. Only then is the exact `pattern` built and run.
+    """
+
+    def __init__(self, *variants: str) -> None:
+        self._variants = variants
+        runs = _PLAIN_RUN.findall(variants[0][:_ANCHOR_REACH]) or [""]
+        self.anchor: bytes = max(runs, key=len).encode()
+
+    @cached_property
+    def pattern(self) -> re.Pattern[bytes]:
+        return re.compile("|".join(map(_expression, self._variants)).encode(errors="surrogatepass"))
+
+
+def spellings_of(secret: str) -> Iterator[Spelling]:
+    for text in dict.fromkeys(part for part in _parts(secret.strip()) if len(part) >= MIN_LENGTH):
+        raw = text.encode(errors="surrogatepass")
+        yield Spelling(text)
+        yield from map(Spelling, dict.fromkeys((raw.hex(), raw.hex().upper())))
+        for shift in range(3):
+            # Only the characters that depend on the secret alone, wherever it starts in the encoded text.
+            encoded = base64.b64encode(bytes(shift) + raw).decode()
+            core = encoded[(shift * 8 + 5) // 6 : (shift + len(raw)) * 8 // 6]
+            wrapped = ["\n".join(textwrap.wrap(core, width)) for width in (64, 76) if not shift]
+            yield Spelling(*dict.fromkeys((core, core.replace("+", "-").replace("/", "_"), *wrapped)))
+    # A key in PEM is often printed, and so masked, a line at a time.
+    if "\n" in secret.strip():
+        yield from map(Spelling, _KEY_LINE.findall(secret))
+
+
+def _parts(secret: str) -> Iterator[str]:
+    """The value, and the credential inside it, which a server may well echo alone."""
+    yield secret
+    if header := _SCHEME.fullmatch(secret):
+        yield header[1]
+    with suppress(ValueError):
+        yield unquote(urlsplit(secret).password or "")
+
+
+def _expression(text: str) -> str:
+    if text.isascii() and text.isdigit() and len(text) < 12:
+        # A short number turns up by chance inside ids, times and measurements.
+        return rf"{text}(?!\d)(?:(?<!\d{text})(?<!\d\.{text})|(?<=%\w\w{text})|(?<=\\u\w{{4}}{text}))"
+    return "".join(map(_piece, _PIECE.findall(text)))
+
+
+def _piece(piece: str) -> str:
+    if _PLAIN_RUN.fullmatch(piece):
+        return piece
+    if piece[0] == "\\":
+        return rf"(?:\\(?i:u005c)?|%(?:25)?5[Cc]){{{len(piece)},{16 * len(piece)}}}+"
+    point, units = ord(piece), piece.encode("utf-16-be", errors="surrogatepass").hex()
+    escapes = [_BACKSLASHES.join(f"u{units[at : at + 4]}" for at in range(0, len(units), 4))]
+    escapes += [f"x{point:02x}"] if point < 256 else []
+    escapes += [_SHORT_ESCAPES[piece]] if piece in _SHORT_ESCAPES else []
+    percents = "".join(f"%(?:25)?{byte:02x}" for byte in piece.encode(errors="surrogatepass"))
+    entities = [f"#0*{point}", f"#x0*{point:x}", *([_ENTITIES[point]] if point in _ENTITIES else [])]
+    encoded = rf"(?i:(?<=\\)(?:{'|'.join(escapes)})|{percents}|(?:&|(?<=\\)u0026)(?:{'|'.join(entities)});)"
+    plus = r"|\+|(?<=\\)u002[Bb]" if piece == " " else ""
+    return f"{_BACKSLASHES}(?:{encoded}|{re.escape(piece)}{plus})"
