@@ -1,0 +1,205 @@
+"""The format of `binding.yaml`: which tool fills each of a contract's tables, and how."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from gateway.toolkit.files import Document, Duration, Model, suggestion
+from strategies.staging.table import Column, Format, Tolerance
+from strategies.staging.templates import QUOTINGS, Quoting, fill, names_in, placeholders
+
+_QUERY_ARGUMENTS = ("query", "sql", "esql", "logql", "spl", "search_query", "statement", "q")
+
+
+class _Entry(Model):
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_keys(cls, data: object) -> object:
+        if isinstance(data, dict):
+            return {key: value for key, value in data.items() if value is not None and value != ""}
+        return {} if data is None else data
+
+
+class Pagination(_Entry):
+    """Each `*_param` names a `{{placeholder}}` in the arguments, or else an argument by its dot path."""
+
+    mode: Literal["offset", "page", "cursor", "time", "none"] = "offset"
+    page_size: int = Field(default=100, ge=1)
+    limit_param: str | None = None
+    """By default `limit`, if the tool takes that."""
+    offset_param: str = "offset"
+    page_param: str = "page"
+    first_page: int = 1
+    cursor_param: str = "cursor"
+    next_cursor_path: str | None = None
+    total_path: str | None = None
+    start_param: str = "start"
+    end_param: str = "end"
+    resolution: Duration = Field(default=1, ge=0.000001)
+    """The shortest time window that the tool tells apart."""
+
+    @property
+    def position_params(self) -> tuple[str, ...]:
+        return {
+            "offset": (self.offset_param,),
+            "page": (self.page_param,),
+            "cursor": (self.cursor_param,),
+            "time": (self.start_param, self.end_param),
+            "none": (),
+        }[self.mode]
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+class TableBinding(_Entry):
+    description: str | None = None
+    fetch_mode: Literal["fracta_mcp_gateway", "mcp_client", "mcp", "native", "strategy_native"] | None = None
+    backend: str | None = None
+    config_key: str | None = None
+    mcp_server: str | None = None
+    mcp_tool: str | None = None
+    mcp_args: dict[str, Any] = Field(default={})
+    query_template: str | None = None
+    index: str | None = None
+    quoting: Quoting | None = None
+    response_format: Format | None = None
+    response_adapter: Literal["tabular_text"] | None = None
+    items_path: str | None = None
+    single_item: bool = False
+    field_map: dict[str, str] = Field(default={})
+    optional_columns: Annotated[list[str], BeforeValidator(_listed)] = Field(default=[])
+    time_formats: dict[str, str] = Field(default={})
+    pagination: Pagination | None = None
+    max_rows: int = Field(default=10_000, ge=1)
+    timeout: Duration = Field(default=30, gt=0)
+    retries: int = Field(default=3, ge=0, le=10)
+    tolerate: Annotated[list[Tolerance], BeforeValidator(_listed)] = Field(default=[])
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.staged_by == "gateway" and not self.mcp_tool:
+            raise ValueError(f"has `fetch_mode: {self.fetch_mode}` but no tool. Add `mcp_tool`")
+        for found in placeholders(self._templates):
+            if found["quoting"] and found["quoting"] not in QUOTINGS:
+                raise ValueError(
+                    f"{found[0]} names no known quoting. {suggestion(found['quoting'], QUOTINGS)}"
+                )
+        return self
+
+    @property
+    def staged_by(self) -> Literal["gateway", "agent", "strategy"]:
+        if self.fetch_mode in ("native", "strategy_native"):
+            return "strategy"
+        return "agent" if self.fetch_mode == "mcp" or not (self.fetch_mode or self.mcp_tool) else "gateway"
+
+    @property
+    def placeholders(self) -> set[str]:
+        return names_in(self._templates)
+
+    @property
+    def parameters(self) -> set[str]:
+        """The placeholders that a run must fill, which paging's own are not."""
+        own = {"index"} if self.index else set()
+        if paging := self.pagination:
+            own |= {paging.limit_param or "limit", *(() if paging.mode == "time" else paging.position_params)}
+        return self.placeholders - own
+
+    def tool_name(self, exists: Callable[[str], object]) -> str:
+        """The tool's full name, which a binding may give with or without its server."""
+        tool = self.mcp_tool or ""
+        servers = [server for server in (self.mcp_server, self.config_key) if server]
+        names = [
+            f"{server}.{own}"
+            for server in servers
+            for own in (
+                tool.removeprefix(f"{server}."),
+                tool.removeprefix(f"{server}__"),
+                tool.removeprefix(f"{server}_"),
+            )
+        ]
+        return next(filter(exists, [*names, tool]), names[0] if names else tool)
+
+    def arguments(self, params: Mapping[str, Any], schema: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """The tool's arguments, before paging. `schema` is its input schema, where that is known."""
+        values = dict(params)
+        if self.index and "index" not in values:
+            values["index"] = fill(self.index, params)
+        overrides = {
+            key: f"{{{{{key}}}}}"
+            for key, template in self.mcp_args.items()
+            if params.get(key) is not None and key not in names_in(template) and key.isidentifier()
+        }
+        arguments: dict[str, Any] = fill(self.templates(schema or {}) | overrides, values, self.quoting)
+        return arguments
+
+    def templates(self, schema: Mapping[str, Any]) -> dict[str, Any]:
+        """`mcp_args`, with `query_template` and `index` under the names that the tool has for them."""
+        known = schema.get("properties") or {}
+        templates: dict[str, Any] = {}
+        if self.query_template:
+            templates[next((name for name in _QUERY_ARGUMENTS if name in known), "query")] = (
+                self.query_template
+            )
+        if self.index and ("index" in known or "index" not in names_in([self.query_template, self.mcp_args])):
+            templates["index"] = "{{index}}"
+        return templates | self.mcp_args
+
+    def written(self) -> dict[str, Any]:
+        """As a person would write it: without what is the default anyway."""
+        entry = self.model_dump(exclude_defaults=True)
+        if self.pagination:
+            entry["pagination"] = {"mode": self.pagination.mode, **entry["pagination"]}
+        return entry
+
+    @property
+    def _templates(self) -> list[Any]:
+        return [self.mcp_args, self.query_template, self.index]
+
+
+class Binding(_Entry):
+    source_bindings: dict[str, TableBinding] = Field(default={})
+    field_overrides: dict[str, dict[str, str]] = Field(default={})
+    """By semantic tag and table: the field of each column that has that tag and no `field_map` entry."""
+    warnings: tuple[str, ...] = ()
+
+    def over(self, base: "Binding") -> "Binding":
+        """This binding on top of `base`. An entry that names no source only adjusts the one beneath."""
+        tables = dict(base.source_bindings)
+        for name, own in self.source_bindings.items():
+            adjusts = name in tables and not (own.mcp_tool or own.fetch_mode)
+            changes = {key: getattr(own, key) for key in own.model_fields_set}
+            tables[name] = tables[name].model_copy(update=changes) if adjusts else own
+        overrides = {
+            tag: base.field_overrides.get(tag, {}) | self.field_overrides.get(tag, {})
+            for tag in base.field_overrides | self.field_overrides
+        }
+        return Binding(
+            source_bindings=tables, field_overrides=overrides, warnings=base.warnings + self.warnings
+        )
+
+    def for_table(self, table: str, columns: Iterable[Column]) -> TableBinding | None:
+        if (entry := self.source_bindings.get(table)) is None:
+            return None
+        tagged = {
+            column.name: field
+            for column in columns
+            if (field := self.field_overrides.get(column.semantic or "", {}).get(table))
+        }
+        return entry.model_copy(update={"field_map": tagged | entry.field_map}) if tagged else entry
+
+
+def load_binding(document: Document) -> Binding:
+    """Raises `FileProblems`. Unknown top-level keys are only warned of."""
+    if not isinstance(document.data, dict):
+        return document.validate(Binding)
+    keys = ("source_bindings", "field_overrides")
+    known = {key: value for key, value in document.data.items() if key in keys}
+    warnings = [
+        document.problem((str(key),), f"is not a known key, and is ignored. {suggestion(str(key), keys)}")
+        for key in document.data
+        if key not in keys
+    ]
+    return Document(document.source, known | {"warnings": warnings}, document.lines).validate(Binding)

@@ -1,0 +1,176 @@
+"""Calls a binding's tool, page after page, through the call path."""
+
+import asyncio
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from gateway.toolkit.feature import Caller, Host, Json, Refusal, Reply, Tool, ToolError
+from strategies.staging.binding import TableBinding
+from strategies.staging.paging import Pager, Stuck, pager_for
+from strategies.staging.paths import MISSING, assign, lookup
+from strategies.staging.table import Staged
+from strategies.staging.workers import RemoteTable
+
+type Progress = Callable[[int, int | None], None]
+
+KEPT_CALL_IDS = 20
+MAX_BARREN_PAGES = 1_000
+FIRST_BACKOFF = 0.25
+MAX_WAIT = 60
+
+_TRANSIENT = re.compile(
+    r"\b(?:429|50[234])\b|rate.?limit|too many requests|throttl|temporar|try again|timed out|unavailable"
+    r"|connection (?:reset|refused|closed)|database is locked",
+    re.IGNORECASE,
+)
+
+
+def input_schema(tool: Tool) -> Json:
+    schema = tool.definition.get("inputSchema")
+    return schema if isinstance(schema, dict) else {}
+
+
+class Fetch:
+    def __init__(
+        self,
+        host: Host,
+        caller: Caller,
+        table: str,
+        tool: Tool,
+        binding: TableBinding,
+        params: Mapping[str, Any],
+    ) -> None:
+        self._host, self._caller, self._table, self._tool = host, caller, table, tool
+        self._binding, self._params = binding, params
+        self._schema = input_schema(tool)
+        self._page_size = self._page_size_argument()
+        self._calls: list[str] = []
+        self._pages = 0
+
+    async def into(self, table: RemoteTable, progress: Progress | None) -> Staged:
+        try:
+            shortfall = await self._page_through(table, self._pager(), progress)
+        except Stuck as stuck:
+            raise ToolError(f"Table {self._table!r}, page {max(self._pages, 1)}: {stuck}.") from None
+        staged = await table.finish()
+        tolerated = staged.tolerated | ({"truncation": 1} if shortfall else {})
+        return msgspec.structs.replace(
+            staged, tool=self._tool.name, calls=tuple(self._calls), pages=self._pages, tolerated=tolerated
+        )
+
+    async def _page_through(self, table: RemoteTable, pager: Pager, progress: Progress | None) -> bool:
+        """Returns whether rows were left behind, as the binding may allow."""
+        limit, rows, barren = self._binding.max_rows, 0, 0
+        while pager.position is not None:
+            self._pages += 1
+            reply = await self._call(self._arguments(pager.position))
+            page = await table.read(reply.body, self._pages)
+            added = await table.keep(limit - rows, overlaps=pager.overlaps) if pager.accept(page) else 0
+            rows, barren = rows + added, 0 if added else barren + 1
+            if rows > limit:
+                self._allow_truncation(
+                    f"it has more than `max_rows` ({limit:,}). Raise that, narrow the query"
+                )
+                return True
+            if pager.shortfall:
+                remedy = "Correct `pagination`" if self._binding.pagination else "Add `pagination`"
+                self._allow_truncation(f"{pager.shortfall}. {remedy}, narrow the query")
+            if barren > MAX_BARREN_PAGES:
+                raise Stuck(f"{MAX_BARREN_PAGES:,} pages in a row added nothing. Correct `pagination`")
+            if progress:
+                progress(rows, None if pager.overlaps else page.total)
+        return bool(pager.shortfall)
+
+    def _allow_truncation(self, problem: str) -> None:
+        if "truncation" not in self._binding.tolerate:
+            raise ToolError(
+                f"Table {self._table!r} would be truncated at page {self._pages} of "
+                f"{self._tool.name}: {problem}, "
+                "or set `tolerate: [truncation]`.",
+                "limit",
+            )
+
+    def _page_size_argument(self) -> dict[str, int]:
+        paging = self._binding.pagination
+        if paging is None or paging.mode == "none":
+            return {}
+        known = self._schema.get("properties")
+        takes_limit = not known or "limit" in known or "limit" in self._binding.placeholders
+        name = paging.limit_param or ("limit" if takes_limit else None)
+        return {name: paging.page_size} if name else {}
+
+    def _pager(self) -> Pager:
+        paging = self._binding.pagination
+        names = paging.position_params if paging else ()
+        in_text = self._binding.placeholders
+        given = {name: self._params.get(name) for name in names if name in in_text}
+        if outside := [name for name in names if name not in in_text]:
+            arguments = self._arguments(given)
+            given |= {name: found for name in outside if (found := lookup(arguments, name)) is not MISSING}
+        return pager_for(paging, given, limited=bool(self._page_size))
+
+    def _arguments(self, position: Mapping[str, Any]) -> Json:
+        paging, in_text = self._binding.pagination, self._binding.placeholders
+        values = {**self._page_size, **position}
+        unset = dict.fromkeys(paging.position_params if paging else ())
+        filled = {name: value for name, value in (unset | values).items() if name in in_text}
+        try:
+            arguments = self._binding.arguments({**self._params, **filled}, self._schema)
+        except ToolError as error:
+            raise ToolError(f"Table {self._table!r}: {error}") from None
+        for name, value in values.items():
+            if name in (self._schema.get("properties") or ()) and name not in in_text:
+                arguments[name] = value
+            elif name not in in_text:
+                assign(arguments, name, value)
+        return arguments
+
+    async def _call(self, arguments: Json) -> Reply:
+        attempt = 0
+        while True:
+            try:
+                return await self._call_once(arguments)
+            except ToolError as error:
+                wait = self._wait_before_retry(error, attempt)
+                if wait is None:
+                    tries = f" after {attempt + 1} tries" if attempt else ""
+                    message = (
+                        f"Table {self._table!r}, page {self._pages}: {self._tool.name} failed{tries}: {error}"
+                    )
+                    raise ToolError(message, error.kind) from None
+            attempt += 1
+            await asyncio.sleep(wait)
+
+    async def _call_once(self, arguments: Json) -> Reply:
+        try:
+            async with asyncio.timeout(self._binding.timeout):
+                reply = await self._host.call(self._caller, self._tool.name, arguments)
+        except TimeoutError:
+            raise ToolError(
+                f"No answer in {self._binding.timeout:g} s. Raise `timeout`.", "timeout"
+            ) from None
+        if reply.is_error:
+            raise reply.problem or ToolError(reply.text[:1000], "failed")
+        if bytes(reply.fields.get("resultType", b"")) == b'"input_required"':
+            raise ToolError(
+                "It asks for a person's input, which staging cannot give. Pass that as an argument."
+            )
+        if len(self._calls) < KEPT_CALL_IDS:
+            self._calls.append(reply.call_id)
+        return reply
+
+    def _wait_before_retry(self, error: ToolError, attempt: int) -> float | None:
+        if attempt >= self._binding.retries:
+            return None
+        if isinstance(error, Refusal):
+            # It was never sent, so that any tool may be tried again.
+            return (
+                error.retry_after if error.retry_after is not None and error.retry_after <= MAX_WAIT else None
+            )
+        transient = error.kind in ("unavailable", "timeout") or (
+            error.kind == "failed" and _TRANSIENT.search(str(error))
+        )
+        return FIRST_BACKOFF * 2.0**attempt if transient and self._tool.read_only else None

@@ -1,0 +1,177 @@
+"""Decides, without I/O, which page comes next and whether the table is whole."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+from strategies.staging.binding import Pagination
+from strategies.staging.cells import EPOCH_UNITS, NUMBER, Rounded, to_timestamp
+from strategies.staging.table import PageReport
+
+
+class Stuck(Exception):
+    """Paging does not work as the binding says. The message has the remedy."""
+
+
+class Pager:
+    """One call and no more. Subclasses page."""
+
+    overlaps = False
+
+    def __init__(self) -> None:
+        self.position: dict[str, Any] | None = {}
+        """The paging arguments of the next call, or None after the last."""
+        self.shortfall = ""
+        """Why rows are known to be missing."""
+        self._seen = 0
+
+    def accept(self, page: PageReport) -> bool:
+        """Moves on, and says whether the page's rows belong in the table."""
+        self._seen += page.rows
+        if page.partial:
+            self.shortfall = f"the reply is partial ({page.partial})"
+        self.position = self._next(page)
+        if self.position is None:
+            self.shortfall = self.shortfall or self._missing(page)
+        return True
+
+    def _next(self, page: PageReport) -> dict[str, Any] | None:
+        return None
+
+    def _missing(self, page: PageReport) -> str:
+        if page.total is not None and page.total > self._seen:
+            return f"the tool gave {self._seen:,} of {page.total:,} rows"
+        return f"the tool gave {self._seen:,} rows and has more ({page.evidence})" if page.more else ""
+
+
+class _Counting(Pager):
+    """By offset or page number. A short page is not the end, since servers cap page sizes in silence."""
+
+    def __init__(self, paging: Pagination, start: int) -> None:
+        super().__init__()
+        self._paging = paging
+        self._by_offset = paging.mode == "offset"
+        self._name = paging.position_params[0]
+        self._at = start
+        self._seen = start if self._by_offset else (start - paging.first_page) * paging.page_size
+        self.position = {self._name: start}
+
+    def _next(self, page: PageReport) -> dict[str, Any] | None:
+        if page.repeated and not (page.uniform and (page.rows == self._paging.page_size or page.total)):
+            raise Stuck(
+                f"the tool sent the same rows again, so it ignores {self._name!r}. Correct `pagination`"
+            )
+        # Some servers' total counts only the page, which a full page cannot tell from the end.
+        counted = page.total == self._seen and (self._seen > page.rows or page.rows < self._paging.page_size)
+        if not page.rows or page.more is False or (counted and not page.more):
+            return None
+        self._at += page.rows if self._by_offset else 1
+        return {self._name: self._at}
+
+
+class _Cursor(Pager):
+    def __init__(self, paging: Pagination) -> None:
+        super().__init__()
+        self._name = paging.cursor_param
+        self._used: set[int] = set()
+
+    def _next(self, page: PageReport) -> dict[str, Any] | None:
+        if page.cursor is None or page.more is False:
+            return None
+        mark = hash(repr(page.cursor))
+        if mark in self._used and not page.rows:
+            return None
+        if page.repeated if mark in self._used else page.repeated and not page.uniform:
+            raise Stuck(
+                f"the tool sent the same rows again, so it ignores {self._name!r}. Correct `pagination`"
+            )
+        self._used.add(mark)
+        return {self._name: page.cursor}
+
+
+class _Windows(Pager):
+    """Halves a time window until its rows fit in one page, oldest half first."""
+
+    overlaps = True
+
+    def __init__(self, paging: Pagination, start: Any, end: Any, *, limited: bool) -> None:
+        super().__init__()
+        self._paging, self._limited = paging, limited
+        self._windows = [(start, end)]
+        self._move()
+        for name, bound in zip(paging.position_params, (start, end), strict=True):
+            try:
+                _nanoseconds(bound)
+            except ValueError:
+                raise Stuck(
+                    f"paging by time needs {name!r} as an ISO 8601 or epoch time, not {bound!r}. Set it"
+                ) from None
+
+    def accept(self, page: PageReport) -> bool:
+        start, end = self._windows.pop()
+        full = (
+            self._limited and page.more is None and page.total is None and page.rows >= self._paging.page_size
+        )
+        overflows = full or page.more or (page.total or 0) > page.rows
+        middle = self._middle(start, end) if overflows else None
+        if middle is not None:
+            self._windows += [(middle, end), (start, middle)]
+        elif overflows:
+            self.shortfall = f"the window from {start} to {end} holds more than one page and cannot be split"
+        elif page.partial:
+            self.shortfall = f"the reply is partial ({page.partial})"
+        self._move()
+        return middle is None
+
+    def _move(self) -> None:
+        self.position = (
+            dict(zip(self._paging.position_params, self._windows[-1], strict=True)) if self._windows else None
+        )
+
+    def _middle(self, start: Any, end: Any) -> Any:
+        first, last = _nanoseconds(start), _nanoseconds(end)
+        step = max(round(self._paging.resolution * 10**9), _epoch_unit(start) or 1)
+        middle = (first + last) // 2 // step * step
+        middle += step * (middle <= first)
+        if middle >= last:
+            return None
+        if unit := _epoch_unit(start):
+            return str(middle // unit) if isinstance(start, str) else middle // unit
+        moment = datetime.fromtimestamp(middle // 10**9, UTC).replace(microsecond=middle % 10**9 // 1000)
+        return _written_like(moment, start)
+
+
+def _nanoseconds(bound: Any) -> int:
+    try:
+        moment = to_timestamp(bound)
+    except Rounded as rounded:
+        moment = rounded.nearest
+    return int(moment.replace(tzinfo=UTC, microsecond=0).timestamp()) * 10**9 + moment.microsecond * 1000
+
+
+def _epoch_unit(bound: Any) -> int | None:
+    if not NUMBER.fullmatch(str(bound)):
+        return None
+    return next(unit for unit in EPOCH_UNITS.values() if Decimal(str(bound)) * unit < 42 * 10**17)
+
+
+def _written_like(moment: datetime, example: str) -> str:
+    """In the notation of `example`, since some backends compare times as text."""
+    zone = datetime.fromisoformat(example.strip().removesuffix(" UTC")).tzinfo
+    local = moment.astimezone(zone) if zone else moment.replace(tzinfo=None)
+    text = local.isoformat(" " if " " in example else "T")
+    return text.replace("+00:00", "Z") if example.endswith("Z") else text
+
+
+def pager_for(paging: Pagination | None, given: Mapping[str, Any], *, limited: bool) -> Pager:
+    """`given` has the values that the arguments hold for the paging parameters. `limited`: a page size is sent."""
+    if paging is None or paging.mode == "none":
+        return Pager()
+    values = [given.get(name) for name in paging.position_params]
+    if paging.mode == "time":
+        return _Windows(paging, *values, limited=limited)
+    if paging.mode == "cursor":
+        return _Cursor(paging)
+    default = 0 if paging.mode == "offset" else paging.first_page
+    return _Counting(paging, values[0] if type(values[0]) is int else default)

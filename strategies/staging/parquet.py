@@ -1,0 +1,64 @@
+"""A Parquet file that is written a row group at a time, and named after its content."""
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+GROUP_ROWS = 61_440
+"""A multiple of DuckDB's vector size. Being fixed, it makes the bytes independent of the page size."""
+GROUP_BYTES = 64 * 2**20
+
+
+class ParquetDraft:
+    def __init__(self, folder: Path, schema: Any) -> None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor, name = tempfile.mkstemp(".draft", dir=folder)
+        os.close(descriptor)
+        self.rows = 0
+        self._path = Path(name)
+        self._writer = pq.ParquetWriter(name, schema, compression="zstd")
+        self._waiting = schema.empty_table()
+
+    @property
+    def size(self) -> int:
+        return self._path.stat().st_size
+
+    def add(self, batch: Any) -> None:
+        self.rows += batch.num_rows
+        self._waiting = pa.concat_tables([self._waiting, pa.Table.from_batches([batch])])
+        while self._waiting.num_rows >= GROUP_ROWS:
+            self._write(GROUP_ROWS)
+        if self._waiting.nbytes > GROUP_BYTES:
+            self._write(self._waiting.num_rows)
+
+    def copy(self, path: str) -> None:
+        with pq.ParquetFile(path) as file:
+            for batch in file.iter_batches(GROUP_ROWS, use_threads=False):
+                self.add(batch.cast(self._waiting.schema))
+
+    def close(self) -> None:
+        if self._waiting.num_rows:
+            self._write(self._waiting.num_rows)
+        self._writer.close()
+
+    def publish(self) -> str:
+        """Gives the closed file its lasting name, and returns its digest."""
+        with self._path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        self._path.replace(self._path.with_name(f"{digest}.parquet"))
+        return digest
+
+    def discard(self) -> None:
+        try:
+            self._writer.close()
+        finally:
+            self._path.unlink(missing_ok=True)
+
+    def _write(self, rows: int) -> None:
+        self._writer.write_table(self._waiting.slice(0, rows).combine_chunks(), row_group_size=rows)
+        self._waiting = self._waiting.slice(rows)

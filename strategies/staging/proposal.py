@@ -1,0 +1,130 @@
+"""Proposes a binding from the graph's semantic tags, and checks one against the live tools."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from gateway.toolkit.feature import Caller, Host, Tool, ToolError
+from gateway.toolkit.files import suggestion
+from strategies.staging.binding import Binding, TableBinding
+from strategies.staging.detection import detect_paging
+from strategies.staging.fetching import input_schema
+from strategies.staging.table import Column
+
+_TAGGED_FIELDS = """
+MATCH (tool:MCPTool)-[:RETURNS_FIELD]->(field:MCPField)
+WHERE field.semantic IN $tags OR field.name IN $names
+RETURN tool.name AS name, tool.tool AS tool, tool.mcp_server AS server,
+       field.name AS field, field.semantic AS tag
+ORDER BY name, field
+"""
+
+type Fields = dict[str, str | None]
+"""A tool's fields, with the semantic tag of each."""
+
+
+async def known_fields(host: Host, caller: Caller, columns: Sequence[Column]) -> dict[str, Fields]:
+    """By tool: the fields that the graph knows and that could fill these columns."""
+    wanted = {
+        "tags": [column.semantic for column in columns if column.semantic],
+        "names": [column.name for column in columns],
+    }
+    try:
+        rows = (await host.invoke(caller, "graph_query", cypher=_TAGGED_FIELDS, params=wanted, limit=1000))[
+            "rows"
+        ]
+    except ToolError:
+        # The graph only advises: without it, nothing is proposed.
+        return {}
+    tools: dict[str, Fields] = {}
+    for row in rows:
+        named = TableBinding(mcp_server=row["server"], mcp_tool=row["tool"] or row["name"])
+        name = row["name"] if host.tools.get(row["name"]) else named.tool_name(host.tools.get)
+        tools.setdefault(name, {})[str(row["field"])] = row["tag"]
+    return tools
+
+
+def tagged_field(column: Column, fields: Fields) -> str | None:
+    """The field of the column's own name, or the only one with its tag."""
+    if column.name in fields:
+        return column.name
+    tagged = [field for field, tag in fields.items() if tag and tag == column.semantic]
+    return tagged[0] if len(tagged) == 1 else None
+
+
+async def propose_from_graph(
+    host: Host, caller: Caller, table: str, columns: Sequence[Column], params: Collection[str] = ()
+) -> TableBinding | None:
+    """A read-only tool that has a field for each column and needs no argument but these `params`."""
+    if not any(column.semantic for column in columns):
+        return None
+    allowed = {tool.name: tool for tool in host.tools.allowed(caller) if tool.read_only and tool.is_backend}
+    for name, fields in (await known_fields(host, caller, columns)).items():
+        matches = {column.name: tagged_field(column, fields) for column in columns}
+        if name not in allowed or not all(matches.values()):
+            continue
+        if not any(
+            fields[str(matches[column.name])] == column.semantic for column in columns if column.semantic
+        ):
+            continue
+        schema = input_schema(allowed[name])
+        if set(schema.get("required", ())) <= set(params):
+            return TableBinding(
+                description=f"Proposed for {table} from the graph's semantic tags.",
+                mcp_tool=name,
+                mcp_args={key: f"{{{{{key}}}}}" for key in schema.get("properties", {}) if key in params},
+                field_map={column: field for column, field in matches.items() if field and field != column},
+                pagination=detect_paging(schema, {}),
+            )
+    return None
+
+
+def check_binding(
+    host: Host,
+    caller: Caller,
+    binding: Binding,
+    tables: Mapping[str, Sequence[Column]],
+    params: Collection[str],
+) -> list[str]:
+    """What would stop a run. Entries for other tables are left alone, since bindings can be shared."""
+    allowed = {tool.name: tool for tool in host.tools.allowed(caller)}
+    problems = []
+    for table, columns in tables.items():
+        if (entry := binding.for_table(table, columns)) and entry.staged_by == "gateway":
+            found = [*_name_problems(entry, columns, {*params, "now"}), *_tool_problems(entry, allowed)]
+            problems += [f"source_bindings.{table}: {problem}" for problem in found]
+    return problems
+
+
+def _name_problems(entry: TableBinding, columns: Sequence[Column], params: set[str]) -> Iterator[str]:
+    for name in sorted(entry.parameters - params):
+        yield f"{{{{{name}}}}} is not a parameter of the contract. {suggestion(name, params)}"
+    names = [column.name for column in columns]
+    for key in ("field_map", "optional_columns", "time_formats"):
+        for name in getattr(entry, key):
+            if names and name not in names:
+                yield (
+                    f"`{key}` names {name!r}, which is not a column of the contract. "
+                    f"{suggestion(name, names)}"
+                )
+
+
+def _tool_problems(entry: TableBinding, allowed: Mapping[str, Tool]) -> Iterator[str]:
+    name = entry.tool_name(allowed.get)
+    if name not in allowed:
+        backends = [known for known, tool in allowed.items() if tool.is_backend]
+        yield f"the tool {name!r} does not exist or is not granted to you. {suggestion(name, backends)}"
+        return
+    schema = input_schema(allowed[name])
+    known = schema.get("properties") or {}
+    sent = set(entry.templates(schema))
+    if paging := entry.pagination:
+        own = {
+            *paging.position_params,
+            *([paging.limit_param] if paging.limit_param else {"limit"} & set(known)),
+        }
+        sent |= {key if key in known else key.partition(".")[0] for key in own - entry.placeholders}
+    for key in schema.get("required", ()):
+        if key not in sent:
+            yield f"{name} requires the argument {key!r}. Add it to `mcp_args`."
+    if known and not schema.get("additionalProperties"):
+        for key in sorted(sent - set(known)):
+            yield f"{name} has no argument {key!r}. {suggestion(key, known)}"

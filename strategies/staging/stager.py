@@ -1,0 +1,146 @@
+"""The way in: stages a table from a tool, from a reply at hand, or from given rows."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gateway.toolkit.feature import Caller, Host, Reply, Tool, ToolError
+from gateway.toolkit.files import suggestion
+from strategies.staging.binding import TableBinding
+from strategies.staging.fetching import Fetch, Progress
+from strategies.staging.table import COLUMN_TYPES, Column, Layout, PageReport, Plan, Staged, column_type
+from strategies.staging.workers import Workers
+
+
+class Stager:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self.workers = Workers(host)
+
+    async def tool_of(self, binding: TableBinding) -> Tool:
+        """Waits for a backend that is still starting. An unknown tool is refused when it is called."""
+        await self._host.find(binding.tool_name(self._host.tools.get))
+        return await self._host.find(binding.tool_name(self._host.tools.get))
+
+    async def fetch(
+        self,
+        caller: Caller,
+        table: str,
+        binding: TableBinding,
+        columns: Sequence[Column] | None,
+        params: Mapping[str, Any],
+        *,
+        folder: Path,
+        progress: Progress | None = None,
+        types: Mapping[str, str] | None = None,
+        max_bytes: int | None = None,
+    ) -> Staged:
+        """Calls the binding's tool as `caller`. Without `columns`, they are inferred, but for `types`."""
+        tool = await self.tool_of(binding)
+        if tool.secret_result:
+            raise ToolError(
+                f"The result of {tool.name} is secret, and is never stored. Call it directly.", "forbidden"
+            )
+        plan = _plan(table, binding, columns, folder)
+        plan = msgspec.structs.replace(plan, types=_types(table, types or {}), max_bytes=max_bytes)
+        fetch = Fetch(self._host, caller, table, tool, binding, params)
+        async with self.workers.table(plan) as remote:
+            staged = await fetch.into(remote, progress)
+        if staged.rows:
+            described = [{"name": column.name, "type": column.type} for column in staged.columns]
+            await self._host.events.publish(
+                "table.staged", {"tool": tool.name, "columns": described}, about=caller
+            )
+        return staged
+
+    async def from_reply(
+        self, table: str, reply: Reply, *, folder: Path, max_bytes: int, layout: Layout | None = None
+    ) -> tuple[Staged, PageReport]:
+        """The rows of one reply, and what it says of any others."""
+        plan = Plan(table=table, folder=str(folder), max_bytes=max_bytes, layout=layout or Layout())
+        async with self.workers.table(plan) as remote:
+            page = await remote.read(reply.body, 1)
+            await remote.keep(page.rows)
+            return await remote.finish(), page
+
+    async def from_rows(
+        self,
+        table: str,
+        columns: Sequence[Column] | None,
+        data: Sequence[Any],
+        *,
+        folder: Path,
+        names: Sequence[str] | None = None,
+        types: Sequence[str] | Mapping[str, str] | None = None,
+        onto: Staged | None = None,
+    ) -> Staged:
+        """`data` holds objects, or arrays in the order of `names`. `types` count only without `columns`."""
+        if types and not isinstance(types, Mapping):
+            if len(types) != len(names or ()):
+                raise ToolError(
+                    f"Table {table!r} has {len(names or ())} columns but {len(types)} types. Give one each."
+                )
+            types = dict(zip(names or (), types, strict=True))
+        known = onto.columns if onto else tuple(columns or ())
+        plan = Plan(
+            table=table,
+            folder=str(folder),
+            columns=known or None,
+            types=_types(table, types) if isinstance(types, Mapping) and not known else {},
+            optional_columns=frozenset(column.name for column in known),
+            onto=str(onto.path(folder)) if onto else None,
+        )
+        rows = await asyncio.to_thread(msgspec.json.Encoder(enc_hook=float).encode, data)
+        async with self.workers.table(plan) as remote:
+            await remote.give(rows, list(names) if names else None)
+            return await remote.finish()
+
+
+async def staging(host: Host) -> AsyncIterator[Stager]:
+    stager = Stager(host)
+    try:
+        yield stager
+    finally:
+        await stager.workers.stop_idle(0)
+
+
+async def stop_idle_workers(host: Host) -> None:
+    await host.use(Stager).workers.stop_idle()
+
+
+def _plan(table: str, binding: TableBinding, columns: Sequence[Column] | None, folder: Path) -> Plan:
+    fields = [binding.field_map.get(column.name, column.name) for column in columns or ()]
+    paging = binding.pagination
+    layout = Layout(
+        format=binding.response_adapter or binding.response_format,
+        items_path=binding.items_path,
+        single_item=binding.single_item,
+        next_cursor_path=paging.next_cursor_path if paging else None,
+        total_path=paging.total_path if paging else None,
+        expected=tuple(fields or binding.field_map.values()),
+    )
+    return Plan(
+        table=table,
+        folder=str(folder),
+        columns=tuple(columns) if columns else None,
+        layout=layout,
+        field_map=binding.field_map,
+        time_formats=binding.time_formats,
+        optional_columns=frozenset(binding.optional_columns),
+        tolerate=frozenset(binding.tolerate),
+    )
+
+
+def _types(table: str, spelled: Mapping[str, str]) -> dict[str, str]:
+    types = {}
+    for name, spelling in spelled.items():
+        if (kind := column_type(spelling)) is None:
+            raise ToolError(
+                f"Table {table!r}, column {name!r}: {spelling!r} is not a type. "
+                f"{suggestion(spelling, COLUMN_TYPES)}"
+            )
+        types[name] = kind
+    return types

@@ -1,0 +1,138 @@
+"""The process that decodes and types replies, so that the gateway's event loop never does."""
+
+import gc
+import sys
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from gateway.toolkit.files import ToolError
+from strategies.staging import messages
+from strategies.staging.given import given_rows
+from strategies.staging.replies.decoding import decode_reply
+from strategies.staging.replies.page import BadReply, Page
+from strategies.staging.replies.signals import report
+from strategies.staging.table import PageReport, Plan
+from strategies.staging.writer import TableWriter
+
+
+class OpenTable:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.writer = TableWriter(plan)
+        self._layout = plan.layout
+        self._held, self._number = Page([], ""), 0
+        self._kept: Page | None = None
+        self._last_window: Counter[bytes] = Counter()
+        self._failure: Exception | None = None
+
+    def read(self, body: bytes, number: int) -> PageReport:
+        try:
+            page = decode_reply(body, self._layout)
+            said = report(page, self._layout)
+        except BadReply as problem:
+            raise ToolError(
+                f"Table {self.plan.table!r}, page {number}: the reply {problem}.", "failed"
+            ) from None
+        repeated = bool(page.rows) and page.rows == self._held.rows
+        uniform = repeated and all(row == page.rows[0] for row in page.rows)
+        self._held, self._number = page, number
+        return msgspec.structs.replace(said, repeated=repeated, uniform=uniform)
+
+    def keep(self, at_most: int, overlaps: bool) -> int:
+        rows = self._without_overlap(self._held.rows) if overlaps else self._held.rows
+        held = self._held
+        self._kept = Page(rows[:at_most], held.shape, held.items_path, held.single_item, held.header)
+        return len(rows)
+
+    def write_kept(self) -> None:
+        """Runs after the answer has left, while the gateway fetches the next page."""
+        page, self._kept = self._kept, None
+        try:
+            if page:
+                self.writer.add(page, self._number)
+        except Exception as error:  # noqa: BLE001 - it answers the table's next request
+            self._failure = error
+
+    def raise_failure(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def _without_overlap(self, rows: list[Any]) -> list[Any]:
+        keys = [msgspec.json.encode(row) for row in rows]
+        earlier, self._last_window = self._last_window, Counter(keys)
+        fresh = []
+        for row, key in zip(rows, keys, strict=True):
+            earlier[key] -= 1
+            if earlier[key] < 0:
+                fresh.append(row)
+            else:
+                self.writer.tolerated["window_overlap"] += 1
+        return fresh
+
+
+def perform(request: messages.AnyRequest, body: bytes, tables: dict[int, OpenTable]) -> object:
+    if isinstance(request, messages.Open):
+        tables[request.table] = OpenTable(request.plan)
+        return None
+    if isinstance(request, messages.Close):
+        if closed := tables.pop(request.table, None):
+            closed.writer.close()
+        return None
+    table = tables[request.table]
+    table.raise_failure()
+    match request:
+        case messages.Read():
+            return table.read(body, request.page)
+        case messages.Keep():
+            return table.keep(request.at_most, request.overlaps)
+        case messages.Give():
+            plan = table.plan
+            table.writer.add(
+                given_rows(plan.table, msgspec.json.decode(body), request.names, plan.columns), 1
+            )
+            return None
+        case messages.Finish():
+            return table.writer.finish()
+
+
+def answer(request: messages.AnyRequest, body: bytes, tables: dict[int, OpenTable]) -> bytes:
+    try:
+        return messages.frame_head(messages.Answer(perform(request, body, tables)))
+    except ToolError as error:
+        problem, kind = str(error), error.kind
+    except OSError as error:
+        problem, kind = (
+            f"A staged table could not be written: {error}. Free some space in FRACTA_HOME.",
+            "failed",
+        )
+    except Exception as error:  # noqa: BLE001 - other tables share this process
+        problem, kind = f"The rows could not be staged: {type(error).__name__}: {str(error)[:300]}", "failed"
+    return messages.frame_head(messages.Answer(problem=problem.encode(errors="replace").decode(), kind=kind))
+
+
+def main() -> None:
+    # Decoded pages hold no cycles, and searching them for some would double the cost of decoding.
+    gc.freeze()
+    gc.disable()
+    decode = msgspec.json.Decoder(messages.AnyRequest).decode
+    source, sink = sys.stdin.buffer, sys.stdout.buffer
+    tables: dict[int, OpenTable] = {}
+    try:
+        while lengths := source.read(messages.LENGTHS.size):
+            head, body = messages.LENGTHS.unpack(lengths)
+            request = decode(source.read(head))
+            sink.write(answer(request, source.read(body), tables))
+            sink.flush()
+            if table := tables.get(request.table):
+                table.write_kept()
+            else:
+                gc.collect()
+    finally:
+        for table in tables.values():
+            table.writer.close()
+
+
+if __name__ == "__main__":
+    main()

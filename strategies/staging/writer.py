@@ -1,0 +1,164 @@
+"""Makes one table from its pages, in memory that does not grow with their number."""
+
+import marshal
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+import pyarrow as pa
+
+from gateway.toolkit.files import ToolError
+from strategies.staging.batches import Row, Typist
+from strategies.staging.given import given_rows
+from strategies.staging.inference import Survey
+from strategies.staging.parquet import ParquetDraft
+from strategies.staging.replies.page import Page, Ragged, quoted
+from strategies.staging.table import Column, Findings, Plan, Staged
+
+SAMPLE_ROWS = 3
+NO_COLUMNS = (Column("value", "VARCHAR"),)
+"""Parquet needs a column even where no row says which there are."""
+
+
+class _Spool:
+    """Pages that wait on disk until their columns are known."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.file: IO[bytes] = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - closed by the writer
+        self._pages: list[tuple[int, int, int]] = []
+
+    def add(self, rows: list[Row], page: int) -> None:
+        data = marshal.dumps(rows)
+        self._pages.append((page, self.file.write(pa.compress(data, "zstd", asbytes=True)), len(data)))
+
+    def __iter__(self) -> Iterator[tuple[list[Row], int]]:
+        self.file.seek(0)
+        for page, stored, size in self._pages:
+            yield marshal.loads(pa.decompress(self.file.read(stored), size, "zstd", asbytes=True)), page
+
+
+class _TypedTable:
+    def __init__(
+        self, plan: Plan, columns: Sequence[Column], field_map: dict[str, str], tolerated: Counter[str]
+    ) -> None:
+        self.columns = tuple(columns)
+        self.typist = Typist(plan, columns, field_map, tolerated)
+        self.draft = ParquetDraft(Path(plan.folder), self.typist.schema)
+        self.sample: list[Row] = []
+
+    def add(self, rows: list[Row], page: int) -> None:
+        batch = self.typist.batch(rows, page)
+        self.sample = self.sample or batch.slice(0, SAMPLE_ROWS).to_pylist()
+        self.draft.add(batch)
+
+
+class TableWriter:
+    """Call `close` in the end, whether or not `finish` was reached."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.tolerated: Counter[str] = Counter()
+        self._plan = plan
+        self._survey = Survey(plan)
+        self._spool = None if plan.columns else _Spool(Path(plan.folder))
+        self._table = (
+            _TypedTable(plan, plan.columns, plan.field_map, self.tolerated) if plan.columns else None
+        )
+        self._findings = Findings()
+
+    def add(self, page: Page, number: int) -> None:
+        rows = self._records(page.rows, number)
+        if self._spool:
+            self._survey.see(rows, page.header)
+            if not self._findings.shape:
+                self._findings = Findings(
+                    shape=page.shape, items_path=page.items_path, single_item=page.single_item
+                )
+            if rows:
+                self._spool.add(rows, number)
+                self._check_size(self._spool.file.tell())
+        elif self._table:
+            if self._plan.onto and not self._table.draft.rows:
+                self._table.draft.copy(self._plan.onto)
+            if rows:
+                self._table.add(rows, number)
+                self._check_size(self._table.draft.size)
+
+    def finish(self) -> Staged:
+        table = self._table or self._type_spooled()
+        table.typist.check_presence()
+        table.draft.close()
+        self._check_size(size := table.draft.size)
+        return Staged(
+            table=self._plan.table,
+            digest=table.draft.publish(),
+            rows=table.draft.rows,
+            size=size,
+            columns=table.columns,
+            tolerated=dict(self.tolerated),
+            findings=self._findings if self._spool else None,
+        )
+
+    def close(self) -> None:
+        if self._spool:
+            self._spool.file.close()
+        if self._table:
+            self._table.draft.discard()
+
+    def _type_spooled(self) -> _TypedTable:
+        field_map = self._survey.field_map()
+        table = self._table = _TypedTable(
+            self._plan, self._survey.columns() or NO_COLUMNS, field_map, self.tolerated
+        )
+        for rows, page in self._spool or ():
+            table.add(rows, page)
+        self._findings = msgspec.structs.replace(
+            self._findings,
+            field_map={name: field for name, field in field_map.items() if name != field},
+            sparse=self._survey.sparse(),
+            sample=table.sample,
+        )
+        return table
+
+    def _records(self, rows: list[Any], page: int) -> list[Row]:
+        if set(map(type, rows)) <= {dict}:
+            return rows
+        records = [row for row in rows if isinstance(row, dict)]
+        if "bad_rows" in self._plan.tolerate:
+            self.tolerated["bad_rows"] += len(rows) - len(records)
+            return records
+        number, row = next((number, row) for number, row in enumerate(rows, 1) if not isinstance(row, dict))
+        reason = row.reason if isinstance(row, Ragged) else f"is not an object: {quoted(row, 120)}"
+        raise ToolError(
+            f"Table {self._plan.table!r}, page {page}, row {number} {reason}. "
+            "Correct the source, or set `tolerate: [bad_rows]` to skip such rows."
+        )
+
+    def _check_size(self, size: int) -> None:
+        if self._plan.max_bytes is not None and size > self._plan.max_bytes:
+            raise ToolError(
+                f"Table {self._plan.table!r} outgrew the {self._plan.max_bytes:,} bytes that are left "
+                f"for it. "
+                "Fetch fewer rows or columns, or drop other tables.",
+                "limit",
+            )
+
+
+def write_rows(table: str, columns: Sequence[Column] | None, data: Sequence[Any], folder: Path) -> Staged:
+    """Stages rows that are at hand, in this process. A column that they all lack is null."""
+    optional = frozenset(column.name for column in columns or ())
+    plan = Plan(
+        table=table,
+        folder=str(folder),
+        columns=tuple(columns) if columns else None,
+        optional_columns=optional,
+    )
+    writer = TableWriter(plan)
+    try:
+        writer.add(given_rows(table, msgspec.to_builtins(list(data)), None, columns), 1)
+        return writer.finish()
+    finally:
+        writer.close()
