@@ -1,1 +1,1 @@
-"""The REST API, the event stream and metrics."""
+"""REST, live events and metrics. Every route that reads or acts does so by calling a tool."""

@@ -5,7 +5,15 @@ from typing import Any
 
 import duckdb
 
-from gateway.audit.folder import archives_in, flush, is_being_written, last_written, locked, segments_in, stamp
+from gateway.audit.folder import (
+    archives_in,
+    flush,
+    is_being_written,
+    last_written,
+    locked,
+    segments_in,
+    stamp,
+)
 from gateway.audit.records import Head, Signer
 from gateway.audit.requests import Expire, Roll
 from gateway.audit.table import Files, already_rolled, connect, literal, segment_rows, segments_of
@@ -49,14 +57,18 @@ def expire(folder: Path, request: Expire) -> dict[str, Any]:
     return {"archives": [archive.name for archive in old], "segments": gone}
 
 
-def _write_archive(database: duckdb.DuckDBPyConnection, folder: Path, segments: list[Path], records: int) -> None:
+def _write_archive(
+    database: duckdb.DuckDBPyConnection, folder: Path, segments: list[Path], records: int
+) -> None:
     draft = folder / ".archive.draft"
     try:
         database.execute(
             f"COPY ({segment_rows(segments)} ORDER BY time) TO {literal(draft)} "
             "(FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, USE_TMP_FILE false)"
         )
-        [(copied,)] = database.execute(f"SELECT count(*) + count(end_seq) FROM read_parquet({literal(draft)})").fetchall()
+        [(copied,)] = database.execute(
+            f"SELECT count(*) + count(end_seq) FROM read_parquet({literal(draft)})"
+        ).fetchall()
         if copied != records:
             raise OSError(f"{records} records were to be rolled, but the archive would hold {copied}")
         draft.chmod(0o600)

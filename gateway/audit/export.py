@@ -7,7 +7,6 @@ from typing import Any, TextIO
 
 from gateway.audit.ocsf import api_activity
 
-FORMATS = ("ocsf", "jsonl", "csv")
 # Spreadsheets in East Asian locales take the full-width signs for formulas too.
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
@@ -33,4 +32,8 @@ def spreadsheet_cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     text = value.replace("\0", "\\0")
-    return f"'{text}" if text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS) else text
+    return (
+        f"'{text}"
+        if text.startswith(("\t", "\r", "\n")) or text.lstrip().startswith(_FORMULA_STARTS)
+        else text
+    )

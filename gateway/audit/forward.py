@@ -32,7 +32,10 @@ def forward(folder: Path, request: Forward) -> dict[str, Any]:
     headers = {"Content-Type": "application/x-ndjson", **request.headers}
     try:
         trust = ssl.create_default_context(cafile=request.ca_file)
-        with httpx2.Client(headers=headers, timeout=POST_TIMEOUT, verify=trust) as http, connect() as database:
+        with (
+            httpx2.Client(headers=headers, timeout=POST_TIMEOUT, verify=trust) as http,
+            connect() as database,
+        ):
             for segment, position in sorted(request.positions.items()):
                 for rows, reached in _unsent(database, folder, segment, position):
                     if rows:

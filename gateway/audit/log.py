@@ -45,7 +45,9 @@ class AuditLog:
         try:
             segment = self._started[call.id] = self._append_start(self._describe(call))
         except OSError:
-            message = f"The audit log cannot be written ({self.failure}), so calls are refused. Tell an operator."
+            message = (
+                f"The audit log cannot be written ({self.failure}), so calls are refused. Tell an operator."
+            )
             raise Refusal(message, "unavailable", rule="audit log", retry_after=5) from None
         segment.unfinished += 1
 
@@ -84,10 +86,14 @@ class AuditLog:
 
     def heads(self) -> dict[str, Head]:
         """Of the open segments, and of the closed ones until they are `forgotten`."""
-        return self._final_heads | {segment.name: segment.head for segment in self._segments if segment.records}
+        return self._final_heads | {
+            segment.name: segment.head for segment in self._segments if segment.records
+        }
 
     def forget(self, saved: dict[str, Head]) -> None:
-        self._final_heads = {name: head for name, head in self._final_heads.items() if saved.get(name) != head}
+        self._final_heads = {
+            name: head for name, head in self._final_heads.items() if saved.get(name) != head
+        }
 
     def close(self) -> None:
         self.tend()
@@ -123,6 +129,8 @@ class AuditLog:
             caller.parent.name if caller.parent else None,
             call.approved_by,
             caller.run_id,
+            caller.owner.id if caller.kind == "run" else None,
+            sorted(seen) if (seen := call.host.seen.of(caller)) else None,
         )
 
     def _append_start(self, record: Start) -> Segment:

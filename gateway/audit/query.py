@@ -30,7 +30,9 @@ def run_query(folder: Path, query: Query) -> dict[str, Any]:
                 f"CREATE VIEW audit AS {rows}; SET allowed_paths = {path_list([*files.archives, *files.segments])};"
                 "SET enable_external_access = false; SET lock_configuration = true"
             )
-            has_order = any(step["type"] == "ORDER_MODIFIER" for step in statement["node"].get("modifiers", ()))
+            has_order = any(
+                step["type"] == "ORDER_MODIFIER" for step in statement["node"].get("modifiers", ())
+            )
             if has_order or not query.offset:
                 page = _page(database, query, "")
                 if has_order or not page["truncated"]:
@@ -38,7 +40,9 @@ def run_query(folder: Path, query: Query) -> dict[str, Any]:
             # Rows in no stated order could come in another for the next page.
             return _page(database, query, "ORDER BY ALL")
         except duckdb.OutOfMemoryException:
-            message = "The query needs more memory than `audit.query_memory`. Narrow it by time, or raise that."
+            message = (
+                "The query needs more memory than `audit.query_memory`. Narrow it by time, or raise that."
+            )
             raise ToolError(message, "limit") from None
         except duckdb.PermissionException:
             raise ToolError("The query can read only the table `audit`.", "forbidden") from None
@@ -54,9 +58,14 @@ def _parse(database: duckdb.DuckDBPyConnection, sql: str) -> dict[str, Any]:
     if len(statements := parsed.get("statements", ())) != 1:
         raise ToolError("The audit log is read-only. Send exactly one SELECT over the table `audit`.")
     for node in _nodes(statements):
-        if node.get("type") == "TABLE_FUNCTION" and node["function"].get("function_name") not in TABLE_FUNCTIONS:
+        if (
+            node.get("type") == "TABLE_FUNCTION"
+            and node["function"].get("function_name") not in TABLE_FUNCTIONS
+        ):
             allowed = ", ".join(TABLE_FUNCTIONS)
-            raise ToolError(f"The query can read only the table `audit`, and the functions {allowed}.", "forbidden")
+            raise ToolError(
+                f"The query can read only the table `audit`, and the functions {allowed}.", "forbidden"
+            )
     statement: dict[str, Any] = statements[0]
     return statement
 
@@ -73,7 +82,9 @@ def _nodes(tree: object) -> Iterator[dict[str, Any]]:
 
 def _page(database: duckdb.DuckDBPyConnection, query: Query, order: str) -> dict[str, Any]:
     # The line breaks end a trailing comment.
-    paged = f"FROM (\n{_without_semicolons(query.sql)}\n) {order} LIMIT {query.limit + 1} OFFSET {query.offset}"
+    paged = (
+        f"FROM (\n{_without_semicolons(query.sql)}\n) {order} LIMIT {query.limit + 1} OFFSET {query.offset}"
+    )
     result = database.execute(paged, query.params or None)
     columns = [{"name": name, "type": str(kind)} for name, kind, *_ in result.description]
     names = [column["name"] for column in columns]
@@ -87,7 +98,12 @@ def _page(database: duckdb.DuckDBPyConnection, query: Query, order: str) -> dict
         if size > MAX_PAGE_BYTES:
             raise ToolError(f"One row is over {MAX_PAGE_BYTES >> 20} MiB. Select less in each row.", "limit")
         rows.append(msgspec.Raw(row))
-    return {"rows": msgspec.Raw(_encode(rows)), "count": len(rows), "columns": columns, "truncated": bool(values)}
+    return {
+        "rows": msgspec.Raw(_encode(rows)),
+        "count": len(rows),
+        "columns": columns,
+        "truncated": bool(values),
+    }
 
 
 def _without_semicolons(sql: str) -> str:

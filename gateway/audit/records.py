@@ -34,6 +34,9 @@ class Start(msgspec.Struct, omit_defaults=True, gc=False):
     parent: str | None = None
     approved_by: str | None = None
     run_id: str | None = None
+    identity_id: str | None = None
+    """For a run: the stored caller that it works for."""
+    seen: list[str] | None = None
     outcome: str | None = None
     duration_ms: float | None = None
     error: str | None = None

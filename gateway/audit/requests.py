@@ -7,7 +7,6 @@ import msgspec
 from gateway.audit.records import Head
 from gateway.errors import Kind
 
-
 FORWARDED = -1
 """The position of a segment that is closed and wholly sent."""
 

@@ -33,7 +33,9 @@ def moment(text: str, option: str) -> str:
     try:
         return (datetime.now(UTC) - timedelta(seconds=parse_duration(text))).isoformat()
     except (ValueError, OverflowError):
-        raise ToolError(f"{option} {text!r} is not a time. Write one such as 2026-03-01T09:00Z, or 2h.") from None
+        raise ToolError(
+            f"{option} {text!r} is not a time. Write one such as 2026-03-01T09:00Z, or 2h."
+        ) from None
 
 
 @dataclass
@@ -49,7 +51,9 @@ class Selection:
         """Each page starts from the last row's key, so a late page costs no more than the first."""
         where, params = self._where(), self.filters
         while True:
-            page = self.client.call("audit_query", sql=f"FROM audit WHERE {where} ORDER BY time, id", params=params, limit=PAGE)
+            page = self.client.call(
+                "audit_query", sql=f"FROM audit WHERE {where} ORDER BY time, id", params=params, limit=PAGE
+            )
             yield from page["rows"]
             if not page["truncated"]:
                 return

@@ -63,5 +63,7 @@ class TracingSettings(Tidy):
     """The resource's `service.name`."""
 
 
-AUDIT = Section("audit", AuditSettings, AuditSettings, "What the audit log keeps, for how long, and who gets it.")
+AUDIT = Section(
+    "audit", AuditSettings, AuditSettings, "What the audit log keeps, for how long, and who gets it."
+)
 TRACING = Section("tracing", TracingSettings, TracingSettings, "OpenTelemetry spans for calls.")

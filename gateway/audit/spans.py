@@ -37,7 +37,9 @@ class Spans:
     def __init__(self, host: Host, settings: TracingSettings, endpoint: str, headers: dict[str, str]) -> None:
         self._host = host
         resource = Resource({"service.name": settings.service_name, "service.instance.id": host.replica})
-        self._provider = TracerProvider(ParentBasedTraceIdRatio(settings.sample), resource, shutdown_on_exit=False)
+        self._provider = TracerProvider(
+            ParentBasedTraceIdRatio(settings.sample), resource, shutdown_on_exit=False
+        )
         url = endpoint.rstrip("/").removesuffix(TRACES_PATH) + TRACES_PATH
         exporter = OTLPSpanExporter(url, headers=headers, timeout=5)
         self._provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=1000))
@@ -76,7 +78,9 @@ class Spans:
             attributes["client.address"] = call.source_ip
         carrier = {key: value for key, value in _meta(call).items() if isinstance(value, str)}
         parent = _propagator.extract(carrier, (call.nested and _enclosing.get()) or Context())
-        return self._tracer.start_span(name, parent, SpanKind.SERVER, attributes, start_time=int(call.started * 1e9))
+        return self._tracer.start_span(
+            name, parent, SpanKind.SERVER, attributes, start_time=int(call.started * 1e9)
+        )
 
     def _describe(self, call: Call) -> tuple[str, dict[str, str]]:
         method, target_key = _METHODS.get(call.tool.noun, _METHODS["tool"])

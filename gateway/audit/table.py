@@ -10,11 +10,18 @@ import duckdb
 from gateway.audit.folder import archives_in, first_segment, locked, segments_in
 
 _FIELDS = {
-    **dict.fromkeys(("id", "caller", "caller_id", "user", "parent", "source_ip", "mode", "server"), "VARCHAR"),
+    **dict.fromkeys(
+        ("id", "caller", "caller_id", "user", "parent", "source_ip", "mode", "server"), "VARCHAR"
+    ),
     **dict.fromkeys(("tool", "arguments", "decision", "rule", "policy_version", "approved_by"), "VARCHAR"),
-    **dict.fromkeys(("outcome", "error", "result_digest", "run_id", "mac"), "VARCHAR"),
-    **{"seq": "BIGINT", "time": "BIGINT", "roles": "VARCHAR[]", "duration_ms": "DOUBLE"},
-    **{"arguments_exact": "BOOLEAN", "read_only": "BOOLEAN"},
+    **dict.fromkeys(("outcome", "error", "result_digest", "run_id", "identity_id", "mac"), "VARCHAR"),
+    "seq": "BIGINT",
+    "time": "BIGINT",
+    "roles": "VARCHAR[]",
+    "duration_ms": "DOUBLE",
+    "arguments_exact": "BOOLEAN",
+    "read_only": "BOOLEAN",
+    "seen": "VARCHAR[]",
 }
 
 _CALLS = """
@@ -23,7 +30,7 @@ SELECT s.id, make_timestamptz(s.time) AS time, s.caller, s.user, s.parent, s.rol
        s.server, s.tool, s.arguments, s.decision, s.rule, s.policy_version, s.approved_by,
        coalesce(e.outcome, s.outcome, 'unknown') AS outcome, e.result_digest,
        coalesce(e.duration_ms, s.duration_ms) AS duration_ms, s.run_id, coalesce(e.error, s.error) AS error,
-       s.caller_id, coalesce(s.read_only, false) AS read_only,
+       s.caller_id, s.identity_id, s.seen, coalesce(s.read_only, false) AS read_only,
        coalesce(s.arguments_exact, true) AS arguments_exact,
        s.segment, s.seq, s.mac, e.seq AS end_seq, e.mac AS end_mac
 FROM (FROM records WHERE time IS NOT NULL) s LEFT JOIN (FROM records WHERE time IS NULL) e USING (id)
@@ -61,7 +68,9 @@ def connect(memory: int = 1 << 30) -> duckdb.DuckDBPyConnection:
 
 def segment_rows(segments: Sequence[Path]) -> str:
     if not segments:
-        nothing = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in (_FIELDS | {"segment": "TEXT"}).items())
+        nothing = ", ".join(
+            f'NULL::{kind} AS "{name}"' for name, kind in (_FIELDS | {"segment": "TEXT"}).items()
+        )
         return _CALLS.format(records=f"SELECT {nothing} WHERE false")
     columns = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in _FIELDS.items())
     # A line that does not parse is being written, or was torn by a crash. Verification finds any other.

@@ -53,7 +53,9 @@ async def audit_query(
         async with asyncio.timeout(settings.query_timeout):
             page = await call.use(Keeper).workers.ask(query)
     except TimeoutError:
-        message = f"The query took over {settings.query_timeout:g} s. Narrow it, or raise `audit.query_timeout`."
+        message = (
+            f"The query took over {settings.query_timeout:g} s. Narrow it, or raise `audit.query_timeout`."
+        )
         raise ToolError(message, "timeout") from None
     result = {"rows": page["rows"], "columns": page["columns"], "truncated": decode(page["truncated"])}
     if result["truncated"]:
@@ -70,7 +72,9 @@ async def audit_verify(
     Returns `ok`, and in `problems` the first record of each segment that was changed, removed, reordered or
     cut off. It reads the whole log; `audit_status` has the last result at once.
     """
-    return await call.use(Keeper).verify([(head.segment, Head(head.records, head.mac)) for head in heads or ()])
+    return await call.use(Keeper).verify(
+        [(head.segment, Head(head.records, head.mac)) for head in heads or ()]
+    )
 
 
 @tool(roles=["auditor"], read_only=True)

@@ -33,7 +33,9 @@ async def roll_segments(host: Host) -> None:
     while due := await asyncio.to_thread(_due_for_rolling, host.audit.folder, size, keeper.damaged):
         known = await keeper.heads()
         try:
-            answer = await keeper.workers.ask(Roll(host.audit.key, due, {n: known[n] for n in due if n in known}))
+            answer = await keeper.workers.ask(
+                Roll(host.audit.key, due, {n: known[n] for n in due if n in known})
+            )
         except ToolError as error:
             await host.alert("warning", "The audit log could not be rolled to Parquet", str(error))
             return
@@ -52,19 +54,29 @@ def _due_for_rolling(folder: Path, segment_size: int, damaged: set[str]) -> list
     for segment in segments_in(folder):
         with contextlib.suppress(FileNotFoundError):
             # The size comes first: a segment is empty until its writer has locked it.
-            if (size := segment.stat().st_size) and segment.stem not in damaged and not is_being_written(segment):
+            if (
+                (size := segment.stat().st_size)
+                and segment.stem not in damaged
+                and not is_being_written(segment)
+            ):
                 sizes[segment.stem] = size
         if sum(sizes.values()) >= MAX_ROLL_BYTES:
             return list(sizes)
     is_old = any(name < stamp(time.time() - MAX_SEGMENT_AGE) for name in sizes)
-    return list(sizes) if is_old or len(sizes) >= MAX_SMALL_SEGMENTS or sum(sizes.values()) >= segment_size else []
+    return (
+        list(sizes)
+        if is_old or len(sizes) >= MAX_SMALL_SEGMENTS or sum(sizes.values()) >= segment_size
+        else []
+    )
 
 
 async def expire_archives(host: Host) -> None:
     if (retention := host.settings[AUDIT].retention) == "forever":
         return
     keeper, before = host.use(Keeper), stamp(max(time.time() - retention, 0))
-    if not any(last_written(path) < before for path in await asyncio.to_thread(archives_in, host.audit.folder)):
+    if not any(
+        last_written(path) < before for path in await asyncio.to_thread(archives_in, host.audit.folder)
+    ):
         return
     answer = await keeper.workers.ask(Expire(host.audit.key, before))
     host.record(host.system, "audit.expired", {"before": before, "archives": decode(answer["archives"])})

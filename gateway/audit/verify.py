@@ -18,10 +18,14 @@ MAX_PROBLEMS = 100
 
 type Link = tuple[bytes, bytes]
 """A record's body and its MAC."""
-type Damage = Literal["changed", "removed", "reordered", "inserted", "cut off", "rewritten", "missing", "unreadable"]
+type Damage = Literal[
+    "changed", "removed", "reordered", "inserted", "cut off", "rewritten", "missing", "unreadable"
+]
 
 _IDENTITY = re.compile(rb'\{\s*"seq":\s*(\d{1,18}),\s*"id":\s*"(\w+)"')
-_START_COLUMNS = ", ".join("epoch_us(time)" if name == "time" else f'"{name}"' for name in Start.__struct_fields__)
+_START_COLUMNS = ", ".join(
+    "epoch_us(time)" if name == "time" else f'"{name}"' for name in Start.__struct_fields__
+)
 
 
 class Problem(msgspec.Struct):
@@ -63,7 +67,12 @@ def verify(folder: Path, request: Verify) -> dict[str, Any]:
         if name not in found and name >= expired
     ]
     problems.sort(key=lambda problem: problem.segment)
-    return {"ok": not problems, "records": records, "segments": len(found), "problems": problems[:MAX_PROBLEMS]}
+    return {
+        "ok": not problems,
+        "records": records,
+        "segments": len(found),
+        "problems": problems[:MAX_PROBLEMS],
+    }
 
 
 def check_chain(signer: Signer, name: str, links: Iterable[Link], heads: Sequence[Head]) -> Head | Problem:
@@ -76,10 +85,14 @@ def check_chain(signer: Signer, name: str, links: Iterable[Link], heads: Sequenc
             return _diagnose(name, count, body, remaining)
         previous, count = mac, count + 1
         if count in promised and any(head.records == count and head.mac != mac.decode() for head in heads):
-            detail = "The chain is whole but differs from its head: it was rewritten up to here, with the key."
+            detail = (
+                "The chain is whole but differs from its head: it was rewritten up to here, with the key."
+            )
             return Problem(name, count - 1, "rewritten", detail, _identity(body)[1])
     if count < (expected := max(promised, default=0)):
-        return Problem(name, count, "cut off", f"It had {expected} records at a checkpoint, and now has {count}.")
+        return Problem(
+            name, count, "cut off", f"It had {expected} records at a checkpoint, and now has {count}."
+        )
     return Head(count, previous.decode())
 
 

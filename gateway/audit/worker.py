@@ -38,7 +38,9 @@ def main() -> None:
         except ToolError as error:
             answer = {"problem": (str(error), error.kind)}
         except (OSError, duckdb.Error) as error:
-            answer = {"problem": (f"The audit log's files failed: {error}. Run: fracta audit verify", "failed")}
+            answer = {
+                "problem": (f"The audit log's files failed: {error}. Run: fracta audit verify", "failed")
+            }
         sys.stdout.buffer.write(msgspec.json.encode(answer) + b"\n")
         sys.stdout.buffer.flush()
 

@@ -1,6 +1,7 @@
 """Writes real logs without a gateway, and reads them as a worker does."""
 
 import json
+from types import SimpleNamespace
 
 import msgspec
 
@@ -18,6 +19,7 @@ from gateway.calls.reply import Reply
 from gateway.errors import Refusal
 
 KEY = b"k" * 32
+HOST = SimpleNamespace(seen=SimpleNamespace(of=lambda caller: {"private"} if caller.run_id else ()))
 ADA = Caller(id="caller_1", name="ada", kind="token", roles=("agent",))
 
 
@@ -31,7 +33,7 @@ def open_log(folder, writer="gateway_a", secrets=(), **settings):
 
 
 def new_call(arguments=None, tool="git.log", caller=ADA):
-    call = Call(None, caller, Tool(tool, "git") if isinstance(tool, str) else tool, arguments or {}, "127.0.0.1")
+    call = Call(HOST, caller, Tool(tool, "git") if isinstance(tool, str) else tool, arguments or {}, "127.0.0.1")
     call.decision, call.rule, call.policy_version = "allow", "agent: allow git.*", "v1"
     return call
 
