@@ -1,6 +1,7 @@
 """The running gateway, as features see it."""
 
 import logging
+import time
 from collections.abc import Sequence
 from typing import Any, Literal, cast
 
@@ -53,6 +54,9 @@ class Host:
         self.features = features
         self.reader = reader
         self.settings = settings
+        self.settings_as_written = settings
+        """Without what the command line overrides, or what waits for a restart."""
+        self.started = time.time()
         self.stores = stores
         self.state = stores.state
         """The state store. It answers in text. Keys start with `fracta:`, and blocking reads stay few."""
@@ -102,7 +106,7 @@ class Host:
 
     async def find(self, name: str) -> Tool:
         """The tool of that name, waiting for its backend if that is still starting."""
-        return self.tools.get(name) or await self.backends.awaited(name) or Missing(name[:256], "")
+        return self.tools.resolve(name) or await self.backends.awaited(name) or Missing(name[:256], "")
 
     async def alert(self, level: AlertLevel, title: str, detail: str = "", *, key: str | None = None) -> None:
         """Raises an alert, and never fails. Open alerts with one `key` (by default the title) are one."""
@@ -123,6 +127,12 @@ class Host:
             call.decision, call.outcome = "allow", "ok"
             self.audit.start(call)
             self.audit.end(call)
+
+    def adopt(self, written: Settings) -> None:
+        """Puts new settings in force: routes and rights change together."""
+        self.settings_as_written = written
+        self.settings = written.model_copy(update={"listen": self.settings.listen, "tls": self.settings.tls})
+        self.backends.reconcile()
 
     def policy_of(self, settings: Settings) -> Policy:
         return Policy(self.reader.builtin_roles, self.backends.grants(), settings.roles)

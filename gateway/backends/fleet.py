@@ -1,7 +1,9 @@
 """All the backends: those in the settings and those enrolled at run time."""
 
 import asyncio
+import contextlib
 import logging
+import time
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from gateway.host import Host
 
 log = logging.getLogger(__name__)
+
+GRACE_SECONDS = 3
 
 
 class Enrolment(msgspec.Struct, frozen=True):
@@ -61,8 +65,10 @@ class Fleet:
         elif name not in self._host.settings.servers:
             raise ToolError(f"There is no server {name!r} in the settings. Say how to reach it.", "not_found")
         await self.enrolments.put(name, Enrolment(server, grants))
-        backend = self._backends[name]
-        await backend.settled.wait()
+        while (backend := self._backends.get(name)) and not backend.settled.is_set():
+            await backend.settled.wait()
+        if backend is None:
+            raise ToolError(f"{name} was removed while it was starting.", "conflict")
         return backend
 
     async def remove(self, name: str) -> bool:
@@ -71,22 +77,30 @@ class Fleet:
 
     async def awaited(self, name: str) -> Tool | None:
         """The tool of that name, once the backend that could have it has connected or failed."""
+        while starting := [backend for backend in self.all() if _could_bring(backend, name)]:
+            await starting[0].settled.wait()
         server, dot, _ = name.partition(".")
         backend = self._backends.get(server) if dot else None
-        if backend is None:
-            return None
-        await backend.settled.wait()
-        return self._host.tools.get(name) or backend.absent(name)
+        return self._host.tools.resolve(name) or (backend and backend.absent(name[:256]))
 
-    def reconcile(self) -> None:
+    async def starting_up(self) -> None:
+        """Gives backends that have only just been started a moment, since some clients list tools once."""
+        for backend in self.all():
+            if not backend.settled.is_set():
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(backend.settled.wait(), backend.created + GRACE_SECONDS - time.monotonic())
+
+    def reconcile(self, renew: str | None = None) -> None:
         """Brings backends and policy in line with the settings and enrolments. Calls under way finish."""
         self._started = True
         wanted = self._wanted()
         for name, backend in list(self._backends.items()):
-            if wanted.get(name) != (backend.written, backend.source):
+            if name == renew or wanted.get(name) != (backend.written, backend.source):
                 del self._backends[name]
+                backend.retire()
+                self._host.tools.replace(name, [])
+                self._retiring.add(backend)
                 self._host.tasks.start(self._retire(backend))
-                backend.withdraw()
         for name, (settings, source) in wanted.items():
             if name not in self._backends:
                 self._backends[name] = Backend(self._host, name, settings, source)
@@ -107,8 +121,9 @@ class Fleet:
         return wanted | {name: (settings, source) for name, settings in self._host.settings.servers.items()}
 
     async def _retire(self, backend: Backend) -> None:
-        self._retiring.add(backend)
         try:
+            if backend.name not in self._backends:
+                await self._host.events.publish("tools.changed", {"server": backend.name})
             await backend.drained()
             await backend.stop()
         finally:
@@ -119,6 +134,11 @@ class Fleet:
             self.reconcile()
 
     def _secret_changed(self, name: str) -> None:
-        for backend in self._backends.values():
+        for backend in self.all():
             if backend.uses_secret(name):
                 backend.restart()
+
+
+def _could_bring(backend: Backend, name: str) -> bool:
+    prefixes = (f"{backend.name}.", f"{backend.name}__")
+    return not backend.settled.is_set() and (name.startswith(prefixes) or not backend.written.prefix)

@@ -34,6 +34,10 @@ class Tool:
     def __init__(self, name: str, server: str = BUILT_IN) -> None:
         self.name = name
         self.server = server
+        self.local_name = name
+        """Its name at its server."""
+        self.wire_name = name
+        """The name to list it under, unless that collides."""
 
     @property
     def is_backend(self) -> bool:
@@ -62,6 +66,8 @@ class Peer(Protocol):
 
     modern: bool
     capabilities: Json
+    channel: str | None
+    """Its session, if it has one."""
     log_level: str | None
     wants_progress: bool
 

@@ -164,8 +164,7 @@ class CallPath:
 def _outcome(reply: Reply) -> Outcome:
     if reply.is_error:
         return "timeout" if reply.problem and reply.problem.kind == "timeout" else "error"
-    kind = reply.fields.get("resultType")
-    return "input_required" if kind is not None and bytes(kind) == b'"input_required"' else "ok"
+    return "input_required" if reply.wants_input else "ok"
 
 
 def _as_problem(call: Call, error: Exception) -> ToolError:

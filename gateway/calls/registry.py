@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from gateway.access.caller import Caller, Rights
 from gateway.access.policy import Policy
 from gateway.calls.call import Tool
+from gateway.calls.names import Names
 from gateway.errors import ToolError
 
 MAX_CACHED_LISTS = 512
@@ -17,12 +18,23 @@ class Registry:
         self._tools = dict(self._builtins)
         self._policy = policy
         self._allowed: dict[Rights, list[Tool]] = {}
+        self._names: Names | None = None
         self._watchers: list[Callable[[], None]] = []
         self.version = 0
         """Grows whenever what some caller may list could have changed."""
 
     def get(self, name: str) -> Tool | None:
         return self._tools.get(name)
+
+    def resolve(self, name: str) -> Tool | None:
+        """By its own name, or by any that it has on the wire."""
+        return self._tools.get(name) or self.names.tool(name)
+
+    @property
+    def names(self) -> Names:
+        if self._names is None:
+            self._names = Names(self._tools.values())
+        return self._names
 
     def all(self) -> list[Tool]:
         return list(self._tools.values())
@@ -66,7 +78,11 @@ class Registry:
         self._tools = dict(self._builtins)
         for server in sorted(self._servers):
             self._tools |= self._servers[server]
-        self._allowed = {}
+        self._allowed, self._names = {}, None
+        self.announce()
+
+    def announce(self) -> None:
+        """Tells the watchers that some list, perhaps of prompts or resources, has changed."""
         self.version += 1
         for watcher in self._watchers:
             watcher()

@@ -51,6 +51,11 @@ class Reply:
         return self.is_protocol_error or (flag is not None and bytes(flag) == b"true")
 
     @property
+    def wants_input(self) -> bool:
+        kind = self.fields.get("resultType")
+        return kind is not None and bytes(kind) == b'"input_required"'
+
+    @property
     def structured(self) -> Any:
         raw = self.fields.get("structuredContent")
         return None if raw is None else decode(raw)

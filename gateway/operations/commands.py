@@ -1,3 +1,3 @@
-import click
+from gateway.operations import calling_commands, running_commands
 
-COMMANDS: list[click.Command] = []
+COMMANDS = [*running_commands.COMMANDS, *calling_commands.COMMANDS]

@@ -1,5 +1,6 @@
 """The shape of `fracta.yaml`. Features add sections of their own."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -151,6 +152,10 @@ class Settings(Tidy):
     """The backends, by name."""
     roles: dict[str, RoleSettings] = Field(default={})
     """Who may call what. An entry for a built-in role adds to it."""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json(warnings=False).encode()).hexdigest()[:12]
 
     def __getitem__[T](self, section: Section[T]) -> T:
         value: T = getattr(self, section.key)

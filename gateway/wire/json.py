@@ -39,6 +39,7 @@ def _plain(value: object) -> object:
 
 encode = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number").encode
 decode = msgspec.json.Decoder(float_hook=_number).decode
+decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 """An object's top level, with its values left as bytes."""
 

@@ -1,0 +1,68 @@
+"""Tools that make, list and revoke tokens."""
+
+import time
+from typing import Annotated
+
+from pydantic import Field
+
+from gateway.settings.validation import suggestion
+from gateway.toolkit.feature import Call, Duration, Json, ToolError, iso_time, tool
+
+MAX_LIFETIME = 100 * 365 * 86400
+
+
+@tool(secret_result=True)
+async def token_create(
+    call: Call,
+    name: Annotated[str, "The caller's name, in mail and in the audit log"],
+    role: Annotated[str | list[str], "One role, or several"],
+    expires: Annotated[Annotated[Duration, Field(gt=0, le=MAX_LIFETIME)] | None, "A lifetime, such as 12h or 30d"] = None,
+) -> Json:
+    """Make a caller and its token. The token is shown this once: only its hash is kept.
+
+    Unless an operator makes it, the new caller is its maker's child, and has no more rights.
+    """
+    host, roles = call.host, [role] if isinstance(role, str) else role
+    for wanted in roles or [""]:
+        if wanted not in host.policy.roles:
+            raise ToolError(f"There is no role {wanted!r}. {suggestion(wanted, host.policy.roles)}", "not_found")
+    parent = None if call.caller.is_operator and call.caller.mode != "agent" else call.caller
+    until = expires and time.time() + expires
+    caller = await host.callers.create(name, "token", roles, parent=parent, expires=until)
+    token = await host.callers.issue_token(caller)
+    return {"name": name, "id": caller.id, "roles": roles, "expires": until and iso_time(until), "token": token}
+
+
+@tool(roles=["auditor"], read_only=True)
+async def token_list(call: Call) -> Json:
+    """List the tokens, with their roles, expiry and last use. Their values cannot be shown."""
+    callers = call.host.callers
+    seen = await callers.last_seen()
+    tokens = [
+        {
+            "name": caller.name,
+            "roles": caller.roles,
+            "status": callers.bar(caller) or "active",
+            "created": iso_time(caller.created),
+            "expires": caller.expires and iso_time(caller.expires),
+            "last_used": iso_time(seen[caller.id]) if caller.id in seen else None,
+        }
+        for caller in callers.all()
+        if caller.kind == "token"
+    ]
+    return {"tokens": tokens}
+
+
+@tool(destructive=True)
+async def token_revoke(call: Call, name: str) -> Json:
+    """Revoke a caller for good. Its streams, calls, runs, schedules and children end with it."""
+    host = call.host
+    if (caller := host.callers.named(name)) is None:
+        known = (other.name for other in host.callers.all() if other.kind == "token")
+        raise ToolError(f"There is no token named {name!r}. {suggestion(name, known)}", "not_found")
+    if caller.is_operator and not call.caller.is_operator:
+        raise ToolError(f"{name} is an operator, and only an operator may revoke one.", "forbidden")
+    ended = await host.callers.revoke(caller)
+    for each in ended:
+        await host.events.publish("caller.revoked", {"id": each.id, "name": each.name}, about=each)
+    return {"revoked": [each.name for each in ended]}

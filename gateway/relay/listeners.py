@@ -1,0 +1,86 @@
+"""Tells listening clients of changes, and only of those that they can see."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from gateway.access.caller import Caller
+from gateway.backends.targets import Subscription
+from gateway.relay.listings import Listings, View
+from gateway.wire.json import Json
+
+if TYPE_CHECKING:
+    from gateway.host import Host
+
+KINDS = ("tools", "prompts", "resources")
+SETTLE_SECONDS = 0.05
+
+
+@dataclass(eq=False)
+class Listener:
+    caller: Caller
+    view: View
+    push: Callable[[str, Json], object]
+    close: Callable[[], None]
+    kinds: tuple[str, ...] = KINDS
+    known: dict[str, int] = field(default_factory=dict)
+    """A fingerprint of each list, as the client last could have seen it."""
+    subscriptions: dict[str, Subscription] = field(default_factory=dict)
+
+    def unsubscribe(self, uri: str) -> None:
+        if subscription := self.subscriptions.pop(uri, None):
+            subscription.cancel()
+
+    def unsubscribe_all(self) -> None:
+        for uri in list(self.subscriptions):
+            self.unsubscribe(uri)
+
+
+class Listeners:
+    def __init__(self, host: "Host", listings: Listings) -> None:
+        self._host, self._listings = host, listings
+        self._listening: list[Listener] = []
+        self._due: asyncio.TimerHandle | None = None
+        host.tools.watch(self._changed)
+        host.callers.on_barred(self.close_barred)
+
+    def __len__(self) -> int:
+        return len(self._listening)
+
+    @contextmanager
+    def attending(self, listener: Listener) -> Iterator[None]:
+        self._listening.append(listener)
+        try:
+            self.update(listener)
+            yield
+        finally:
+            self._listening.remove(listener)
+
+    def update(self, listener: Listener) -> None:
+        for kind in listener.kinds:
+            fingerprint = hash(self._listings.body(kind, listener.caller, listener.view))
+            if kind == "resources":
+                fingerprint ^= hash(self._listings.body("resourceTemplates", listener.caller, listener.view))
+            if listener.known.setdefault(kind, fingerprint) != fingerprint:
+                listener.known[kind] = fingerprint
+                listener.push(f"notifications/{kind}/list_changed", {})
+
+    def close_barred(self) -> None:
+        for listener in self._listening:
+            if self._host.callers.bar(listener.caller):
+                listener.close()
+
+    def close_all(self) -> None:
+        for listener in self._listening:
+            listener.close()
+
+    def _changed(self) -> None:
+        if self._due is None:
+            self._due = asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._update_all)
+
+    def _update_all(self) -> None:
+        self._due = None
+        for listener in self._listening:
+            self.update(listener)
