@@ -2,7 +2,9 @@
 
 from typing import Any, Literal
 
-type Kind = Literal["invalid", "forbidden", "not_found", "conflict", "limit", "unavailable", "timeout", "failed"]
+type Kind = Literal[
+    "invalid", "forbidden", "not_found", "conflict", "limit", "unavailable", "timeout", "failed"
+]
 
 
 class ToolError(Exception):
@@ -18,7 +20,13 @@ class Refusal(ToolError):
     """The call was not dispatched. `rule` names what stopped it, for the audit log."""
 
     def __init__(
-        self, message: str, kind: Kind = "forbidden", *, rule: str, retry_after: float | None = None, **details: Any
+        self,
+        message: str,
+        kind: Kind = "forbidden",
+        *,
+        rule: str,
+        retry_after: float | None = None,
+        **details: Any,
     ) -> None:
         if retry_after is not None:
             details["retry_after"] = retry_after

@@ -88,7 +88,7 @@ class Events:
             except RedisError:
                 await asyncio.sleep(0.2)
                 continue
-            for self._newest, entry in found[0][1] if found else ():  # noqa: B020
+            for self._newest, entry in found[0][1] if found else ():
                 event = _decode(entry["event"])
                 if event.replica != self._replica:
                     for queue in self._remote.get(event.kind, ()):

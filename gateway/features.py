@@ -103,4 +103,6 @@ class Feature:
 
 
 def installed_features() -> list[Feature]:
-    return [point.load() for point in sorted(entry_points(group="fracta.features"), key=lambda point: point.name)]
+    return [
+        point.load() for point in sorted(entry_points(group="fracta.features"), key=lambda point: point.name)
+    ]

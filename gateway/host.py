@@ -73,7 +73,9 @@ class Host:
         self.callers = Directory(self.mirror, operator_token)
         self.secrets = Secrets(self.mirror, project, self.masker)
         self.seen = Seen(self.mirror, lambda: self.settings.seen_for)
-        self.audit = AuditLog(project.home / "audit", self.replica, self.secrets.key_for("audit"), self.masker)
+        self.audit = AuditLog(
+            project.home / "audit", self.replica, self.secrets.key_for("audit"), self.masker
+        )
         self.tools = Registry((tool for feature in features for tool in feature.tools), lambda: self.policy)
         self.backends = Fleet(self)
         self.policy = self.policy_of(settings)
@@ -94,7 +96,9 @@ class Host:
         await self.mirror.load(table)
         return table
 
-    async def call(self, caller: Caller, name: str, arguments: Json, *, source_ip: str | None = None) -> Reply:
+    async def call(
+        self, caller: Caller, name: str, arguments: Json, *, source_ip: str | None = None
+    ) -> Reply:
         """Takes the whole call path. Raises `Refusal` if the call is not dispatched."""
         call = Call(self, caller, await self.find(name), arguments, source_ip)
         call.nested = True
@@ -111,12 +115,19 @@ class Host:
     async def alert(self, level: AlertLevel, title: str, detail: str = "", *, key: str | None = None) -> None:
         """Raises an alert, and never fails. Open alerts with one `key` (by default the title) are one."""
         try:
-            await self.invoke(SYSTEM, "alert_raise", level=level, title=title, detail=detail, key=key or title)
+            await self.invoke(
+                SYSTEM, "alert_raise", level=level, title=title, detail=detail, key=key or title
+            )
         except ToolError as error:
             log.warning("%s: %s %s (not raised as an alert: %s)", level, title, detail, error)
 
     def record(
-        self, caller: Caller, action: str, details: Json, refusal: Refusal | None = None, source_ip: str | None = None
+        self,
+        caller: Caller,
+        action: str,
+        details: Json,
+        refusal: Refusal | None = None,
+        source_ip: str | None = None,
     ) -> None:
         """Audits something that is no tool call, such as a failed login."""
         call = Call(self, caller, Tool(action), details, source_ip)

@@ -43,7 +43,9 @@ def make_home(project: Project) -> None:
     try:
         project.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise ToolError(f"{project.home} cannot be made: {error.strerror}. Set FRACTA_HOME to another place.") from None
+        raise ToolError(
+            f"{project.home} cannot be made: {error.strerror}. Set FRACTA_HOME to another place."
+        ) from None
 
 
 def open_lock(path: Path) -> int:
@@ -66,7 +68,9 @@ def lock_stores(project: Project) -> int:
         if (other and not other.temporary) or time.monotonic() > deadline:
             os.close(descriptor)
             where = f" at {other.url} (pid {other.pid})" if other else ""
-            problem = f"A gateway already runs on {project.home}{where}. Use that one, or end it with: fracta stop"
+            problem = (
+                f"A gateway already runs on {project.home}{where}. Use that one, or end it with: fracta stop"
+            )
             raise ToolError(problem, "conflict")
         time.sleep(0.05)
     return descriptor

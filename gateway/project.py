@@ -23,7 +23,9 @@ class Project:
         if named := os.environ.get("FRACTA_CONFIG"):
             config = Path(named).expanduser().resolve()
             if not config.is_file():
-                raise ToolError(f"The settings file {named} does not exist. Correct --config or FRACTA_CONFIG.")
+                raise ToolError(
+                    f"The settings file {named} does not exist. Correct --config or FRACTA_CONFIG."
+                )
         else:
             config = _nearest_root(Path.cwd().resolve()) / SETTINGS_NAME
         home = os.environ.get("FRACTA_HOME") or _default_home(config.parent)

@@ -47,7 +47,9 @@ class Options:
         if self.host is None and self.port is None:
             return settings
         name, port = split_address(settings.listen)
-        return settings.model_copy(update={"listen": f"{self.host or name}:{port if self.port is None else self.port}"})
+        return settings.model_copy(
+            update={"listen": f"{self.host or name}:{port if self.port is None else self.port}"}
+        )
 
 
 def serve(project: Project, options: Options, started: Started) -> None:
@@ -65,7 +67,16 @@ def serve(project: Project, options: Options, started: Started) -> None:
         async def run() -> None:
             token = create_private(project.home / "operator-token", new_token().encode()).decode()
             async with open_stores(project, settings.stores, processes) as stores:
-                host = Host(project, features, reader, settings, stores, processes, local_url(listener, settings), token)
+                host = Host(
+                    project,
+                    features,
+                    reader,
+                    settings,
+                    stores,
+                    processes,
+                    local_url(listener, settings),
+                    token,
+                )
                 host.settings_as_written = written
                 async with _running(host) as relay:
                     await _answer_requests(host, relay, listener, options, started)
@@ -115,7 +126,9 @@ async def _answer_requests(
     if options.temporary:
         host.tasks.start(_stop_when_unused(host.project, stop))
     certificate = host.settings.tls and str(host.project.root / host.settings.tls.cert)
-    host.record(host.system, "gateway_start", {"replica": host.replica, "settings": host.settings_as_written.digest})
+    host.record(
+        host.system, "gateway_start", {"replica": host.replica, "settings": host.settings_as_written.digest}
+    )
     await host.events.publish("gateway.started", {"replica": host.replica})
     Instance(os.getpid(), host.local_url, certificate, options.temporary).announce(host.project)
     host.tasks.start(started(host))
@@ -140,4 +153,6 @@ def _soon(callback: Callable[[], None]) -> None:
 def _allow_descriptors() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 65_536 if hard < 0 else min(hard, 65_536)), hard))
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (max(soft, 65_536 if hard < 0 else min(hard, 65_536)), hard)
+        )

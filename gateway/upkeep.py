@@ -66,7 +66,9 @@ async def _contend(host: Host) -> None:
     try:
         while True:
             try:
-                host.leads = bool(await asyncio.wait_for(hold([LEASE], [host.replica, LEASE_SECONDS * 1000]), 2))
+                host.leads = bool(
+                    await asyncio.wait_for(hold([LEASE], [host.replica, LEASE_SECONDS * 1000]), 2)
+                )
             except (RedisError, TimeoutError):
                 host.leads = False
             await asyncio.sleep(1)

@@ -67,7 +67,12 @@ class Gateway:
         port = ["--port", self.url.rpartition(":")[2]] if self.process else []
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [FRACTA, "serve", *port], cwd=self.project, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                [FRACTA, "serve", *port],
+                cwd=self.project,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
             )
         try:
             eventually(self._is_ready, 120)

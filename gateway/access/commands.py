@@ -1,3 +1,5 @@
 import click
 
-COMMANDS: list[click.Command] = []
+from gateway.access.token_commands import secret, token
+
+COMMANDS: list[click.Command] = [token, secret]

@@ -116,8 +116,9 @@ class Directory:
         await self._tokens.put(token_hash(token), caller.id)
         return token
 
-    async def withdraw_token(self, token: str) -> None:
-        await self._tokens.delete(token_hash(token))
+    async def withdraw_tokens(self, caller: Caller) -> None:
+        for digest in [digest for digest, holder in self._tokens.items() if holder == caller.id]:
+            await self._tokens.delete(digest)
 
     async def window(self, caller: Caller, label: str) -> Caller:
         """`NAME/label`: an agent of its own with its token's rights."""

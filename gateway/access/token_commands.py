@@ -63,9 +63,11 @@ def secret() -> None:
 @json_option
 def set_secret(name: str, as_json: bool) -> None:
     """Store a secret. Its value is read from stdin, or asked for."""
-    value = click.prompt(f"Value of {name}", hide_input=True, err=True) if sys.stdin.isatty() else _piped_value()
+    value = (
+        click.prompt(f"Value of {name}", hide_input=True, err=True) if sys.stdin.isatty() else _piped_value()
+    )
     if not value:
-        raise ToolError(f"The value is empty. Pipe it in: printf %s \"$VALUE\" | fracta secret set {name}")
+        raise ToolError(f'The value is empty. Pipe it in: printf %s "$VALUE" | fracta secret set {name}')
     with connect() as gateway:
         stored = gateway.call("secret_set", name=name, value=value)
     if as_json:
@@ -98,7 +100,10 @@ def delete_secret(name: str, as_json: bool) -> None:
     if as_json:
         show_json(deleted)
     else:
-        note(f"Deleted {name}." + "".join(f" {server} cannot start without it." for server in deleted["used_by"]))
+        note(
+            f"Deleted {name}."
+            + "".join(f" {server} cannot start without it." for server in deleted["used_by"])
+        )
 
 
 def _piped_value() -> str:

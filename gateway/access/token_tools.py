@@ -3,6 +3,7 @@
 import time
 from typing import Annotated
 
+import msgspec
 from pydantic import Field
 
 from gateway.settings.validation import suggestion
@@ -16,7 +17,10 @@ async def token_create(
     call: Call,
     name: Annotated[str, "The caller's name, in mail and in the audit log"],
     role: Annotated[str | list[str], "One role, or several"],
-    expires: Annotated[Annotated[Duration, Field(gt=0, le=MAX_LIFETIME)] | None, "A lifetime, such as 12h or 30d"] = None,
+    expires: Annotated[
+        Annotated[Duration, Field(gt=0, le=MAX_LIFETIME)] | None, "A lifetime, such as 12h or 30d"
+    ] = None,
+    replace: Annotated[bool, "Give a caller of this name a new token in place of its old one"] = False,
 ) -> Json:
     """Make a caller and its token. The token is shown this once: only its hash is kept.
 
@@ -25,12 +29,26 @@ async def token_create(
     host, roles = call.host, [role] if isinstance(role, str) else role
     for wanted in roles or [""]:
         if wanted not in host.policy.roles:
-            raise ToolError(f"There is no role {wanted!r}. {suggestion(wanted, host.policy.roles)}", "not_found")
+            raise ToolError(
+                f"There is no role {wanted!r}. {suggestion(wanted, host.policy.roles)}", "not_found"
+            )
     parent = None if call.caller.is_operator and call.caller.mode != "agent" else call.caller
     until = expires and time.time() + expires
-    caller = await host.callers.create(name, "token", roles, parent=parent, expires=until)
+    caller = host.callers.named(name)
+    if replace and caller and caller.kind == "token" and caller.parent == parent:
+        caller = msgspec.structs.replace(caller, roles=tuple(roles), expires=until)
+        await host.callers.withdraw_tokens(caller)
+        await host.callers.register(caller)
+    else:
+        caller = await host.callers.create(name, "token", roles, parent=parent, expires=until)
     token = await host.callers.issue_token(caller)
-    return {"name": name, "id": caller.id, "roles": roles, "expires": until and iso_time(until), "token": token}
+    return {
+        "name": name,
+        "id": caller.id,
+        "roles": roles,
+        "expires": until and iso_time(until),
+        "token": token,
+    }
 
 
 @tool(roles=["auditor"], read_only=True)

@@ -53,12 +53,16 @@ class Backend:
         """Set once it has connected or failed."""
         self.offer = Offer(self)
         self.gate = FairGate(name, written.max_concurrency, written.max_queue)
-        self.main = Link(self, prefers_modern=bool(written.url), capabilities=_SHARED_CAPABILITIES, owner=None)
+        self.main = Link(
+            self, prefers_modern=bool(written.url), capabilities=_SHARED_CAPABILITIES, owner=None
+        )
         self.hello: Json = {}
         self._links: dict[tuple[bool, str, str | None], Link] = {}
         self._credential: Credential | None = None
         self._nudged = asyncio.Event()
-        self._work = [] if written.disabled else [host.tasks.start(self._supervise()), host.tasks.start(self._tidy())]
+        self._work = (
+            [] if written.disabled else [host.tasks.start(self._supervise()), host.tasks.start(self._tidy())]
+        )
         if written.disabled:
             self.settled.set()
 
@@ -80,7 +84,9 @@ class Backend:
         return None if self.offer.known else Unreachable(self, name)
 
     def trouble(self) -> ToolError:
-        return ToolError(self.error or f"{self.name} is {self.state}. See: fracta servers {self.name}", "unavailable")
+        return ToolError(
+            self.error or f"{self.name} is {self.state}. See: fracta servers {self.name}", "unavailable"
+        )
 
     async def endpoint(self) -> Endpoint:
         for feature in self.host.features:
@@ -89,11 +95,15 @@ class Backend:
             if feature.credential and self._credential is None:
                 self._credential = feature.credential(self.host, self.name, self.settings)
         try:
-            return Endpoint(self.host, self.name, filled_in(self.settings, self.host.secrets), self._credential, self.note)
+            return Endpoint(
+                self.host, self.name, filled_in(self.settings, self.host.secrets), self._credential, self.note
+            )
         except ToolError as error:
             raise ToolError(f"{self.name} cannot start. {error}") from None
 
-    async def request(self, call: Call, method: str, params: Json, headers: Mapping[str, str] | None = None) -> Reply:
+    async def request(
+        self, call: Call, method: str, params: Json, headers: Mapping[str, str] | None = None
+    ) -> Reply:
         return await self.using(call, lambda link: bridge.send(link, call, method, params, headers or {}))
 
     async def using(self, call: Call, work: Callable[[Link], Awaitable[Reply]]) -> Reply:
@@ -107,7 +117,9 @@ class Backend:
                 finally:
                     self.gate.leave()
         except TimeoutError:
-            problem = f"{self.name} gave no answer within {self.settings.timeout:g} s, and was told to cancel."
+            problem = (
+                f"{self.name} gave no answer within {self.settings.timeout:g} s, and was told to cancel."
+            )
             raise ToolError(f"{problem} Ask for less, or raise its `timeout`.", "timeout") from None
 
     def connected(self, link: Link) -> None:
@@ -165,7 +177,9 @@ class Backend:
         key = (False, "", owner.id) if owner else (modern, repr(capabilities), None)
         if (link := self._links.get(key)) is None:
             if len(self._links) >= MAX_OWNERS:
-                raise ToolError(f"{self.name} already serves {MAX_OWNERS} callers apart. Try again later.", "limit")
+                raise ToolError(
+                    f"{self.name} already serves {MAX_OWNERS} callers apart. Try again later.", "limit"
+                )
             wanted = _SHARED_CAPABILITIES | capabilities if owner else capabilities
             link = self._links[key] = Link(self, prefers_modern=modern, capabilities=wanted, owner=owner)
         return link
@@ -221,4 +235,9 @@ class Backend:
 
 
 def _unused(link: Link, seconds: float | None) -> bool:
-    return seconds is not None and not link.busy and not link.subscribers and time.monotonic() - link.used > seconds
+    return (
+        seconds is not None
+        and not link.busy
+        and not link.subscribers
+        and time.monotonic() - link.used > seconds
+    )

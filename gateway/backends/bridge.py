@@ -21,7 +21,9 @@ async def send(link: Link, call: Call, method: str, params: Json, headers: Mappi
         return await _converse(await link.connect(call), call, method, params, headers)
 
 
-async def _converse(connection: Connection, call: Call, method: str, params: Json, headers: Mapping[str, str]) -> Reply:
+async def _converse(
+    connection: Connection, call: Call, method: str, params: Json, headers: Mapping[str, str]
+) -> Reply:
     if connection.owner:
         connection.latest = call
     if not connection.modern:

@@ -54,7 +54,9 @@ class Pending:
 
 
 class Connection(ABC):
-    def __init__(self, endpoint: Endpoint, owner: Caller | None, notified: Callable[[str, Json], None]) -> None:
+    def __init__(
+        self, endpoint: Endpoint, owner: Caller | None, notified: Callable[[str, Json], None]
+    ) -> None:
         self.endpoint = endpoint
         self.owner = owner
         """The one caller that it serves, unless it is shared."""
@@ -79,13 +81,19 @@ class Connection(ABC):
     def send(self, message: bytes) -> None:
         """Sends a message that has no reply, without waiting."""
 
-    async def exchange(self, pending: Pending, method: str, params: Json, headers: Mapping[str, str]) -> Reply:
+    async def exchange(
+        self, pending: Pending, method: str, params: Json, headers: Mapping[str, str]
+    ) -> Reply:
         self.send(messages.request(pending.id, method, params))
         return await pending.reply
 
     async def introduce(self, *, modern: bool, capabilities: Json) -> None:
         self.modern, self.version = modern, eras.MODERN if modern else ""
-        hello = {"protocolVersion": eras.LEGACY[0], "capabilities": capabilities, "clientInfo": eras.IMPLEMENTATION}
+        hello = {
+            "protocolVersion": eras.LEGACY[0],
+            "capabilities": capabilities,
+            "clientInfo": eras.IMPLEMENTATION,
+        }
         reply = await (self.request("server/discover", {}) if modern else self.request("initialize", hello))
         if reply.is_protocol_error:
             raise WrongEra(f"{self.endpoint.name} declined to connect: {reply.text}", "unavailable")
@@ -164,11 +172,15 @@ class Connection(ABC):
             found = _ID.search(data[:60]) or _ID.search(data[-40:])
             origin = self._pending.get(int(found[1])) if found and data.lstrip()[:1] == b"{" else None
         if origin:
-            self.fail(origin, f"{self.endpoint.name} {problem}. `fracta servers {self.endpoint.name}` shows more.")
+            self.fail(
+                origin, f"{self.endpoint.name} {problem}. `fracta servers {self.endpoint.name}` shows more."
+            )
 
     def oversized(self, start: bytes, origin: Pending | None = None) -> None:
         limit = self.endpoint.settings.max_result
-        problem = f"sent a message over the limit of {limit:,} bytes (ask for less, or raise its `max_result`)"
+        problem = (
+            f"sent a message over the limit of {limit:,} bytes (ask for less, or raise its `max_result`)"
+        )
         only = next(iter(self._pending.values())) if len(self._pending) == 1 else None
         self.unreadable(start, problem, origin or only)
 
@@ -222,7 +234,9 @@ class Connection(ABC):
             return calls[-1]
         return self.latest
 
-    async def _answer(self, request_id: messages.RequestId, method: str, params: Json, call: Call | None) -> None:
+    async def _answer(
+        self, request_id: messages.RequestId, method: str, params: Json, call: Call | None
+    ) -> None:
         try:
             if method == "ping":
                 answer = {}
@@ -230,7 +244,9 @@ class Connection(ABC):
                 answer = await call.peer.ask(method, params)
             else:
                 why = "The gateway cannot tell which client this is for. Enrol the server with `isolation: caller`."
-                raise RpcError(messages.INVALID_REQUEST, "The caller cannot be asked for input." if call else why)
+                raise RpcError(
+                    messages.INVALID_REQUEST, "The caller cannot be asked for input." if call else why
+                )
             message = messages.result(request_id, encode(answer))
         except RpcError as error:
             message = messages.failure(request_id, error.body)

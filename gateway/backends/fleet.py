@@ -88,7 +88,9 @@ class Fleet:
         for backend in self.all():
             if not backend.settled.is_set():
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(backend.settled.wait(), backend.created + GRACE_SECONDS - time.monotonic())
+                    await asyncio.wait_for(
+                        backend.settled.wait(), backend.created + GRACE_SECONDS - time.monotonic()
+                    )
 
     def reconcile(self, renew: str | None = None) -> None:
         """Brings backends and policy in line with the settings and enrolments. Calls under way finish."""

@@ -23,7 +23,9 @@ type Subscriber = Callable[[], None]
 
 
 class Link:
-    def __init__(self, backend: "Backend", *, prefers_modern: bool, capabilities: Json, owner: Caller | None) -> None:
+    def __init__(
+        self, backend: "Backend", *, prefers_modern: bool, capabilities: Json, owner: Caller | None
+    ) -> None:
         self.owner = owner
         self.connection: Connection | None = None
         self.subscribers: dict[str, set[Subscriber]] = {}
@@ -48,7 +50,7 @@ class Link:
         await asyncio.wait([opening := self._opening])
         outcome = ToolError(f"{self._backend.name} was stopped.") if opening.cancelled() else opening.result()
         if isinstance(outcome, ToolError):
-            raise ToolError(str(outcome), "unavailable")
+            raise ToolError(str(outcome), "forbidden" if outcome.kind == "forbidden" else "unavailable")
         return outcome
 
     async def close(self) -> None:
@@ -87,7 +89,9 @@ class Link:
                 connection = await self._open(endpoint, call)
                 await self._resume(connection)
         except TimeoutError:
-            return ToolError(f"{backend.name} did not answer in time. Check it, or raise its `start_timeout`.")
+            return ToolError(
+                f"{backend.name} did not answer in time. Check it, or raise its `start_timeout`."
+            )
         except ToolError as error:
             return error
         previous, self.connection = self.connection, connection
@@ -108,7 +112,9 @@ class Link:
             try:
                 await connection.open()
                 # Some legacy servers never answer a method that they do not know.
-                async with asyncio.timeout(PROBE_SECONDS if modern and len(eras) > 1 and not declined else None):
+                async with asyncio.timeout(
+                    PROBE_SECONDS if modern and len(eras) > 1 and not declined else None
+                ):
                     await connection.introduce(modern=modern, capabilities=self._capabilities)
                 return connection
             except (WrongEra, TimeoutError) as error:

@@ -112,5 +112,7 @@ class Offer:
         try:
             page: Json = decode(self._backend.host.masker.json(body))
         except (ValueError, RecursionError) as error:
-            raise ToolError(f"{self._backend.name} sent a list that cannot be read: {error}", "unavailable") from None
+            raise ToolError(
+                f"{self._backend.name} sent a list that cannot be read: {error}", "unavailable"
+            ) from None
         return page

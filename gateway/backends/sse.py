@@ -31,7 +31,9 @@ class SseConnection(WebConnection):
     async def initialized(self) -> None:
         await self._post(messages.notification("notifications/initialized", {}))
 
-    async def exchange(self, pending: Pending, method: str, params: Json, headers: Mapping[str, str]) -> Reply:
+    async def exchange(
+        self, pending: Pending, method: str, params: Json, headers: Mapping[str, str]
+    ) -> Reply:
         await self._post(messages.request(pending.id, method, params))
         return await pending.reply
 
@@ -44,7 +46,9 @@ class SseConnection(WebConnection):
 
     async def _post(self, message: bytes) -> None:
         assert self._inbox
-        async with await self.fetch("POST", self._inbox, {"Content-Type": "application/json"}, message) as response:
+        async with await self.fetch(
+            "POST", self._inbox, {"Content-Type": "application/json"}, message
+        ) as response:
             if response.status == 404:
                 self.end(f"{self.endpoint.name} ended its session.")
                 raise NotDelivered(self.ended.result(), "unavailable")

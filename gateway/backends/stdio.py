@@ -26,10 +26,14 @@ class StdioConnection(Connection):
         folder = host.project.root / os.path.expanduser(settings.cwd or ".")
         environment = built_environment(settings.env)
         command = os.path.expanduser(settings.command or "")
-        program = shutil.which(str(folder / command) if "/" in command else command, path=environment.get("PATH"))
+        program = shutil.which(
+            str(folder / command) if "/" in command else command, path=environment.get("PATH")
+        )
         if program is None:
             remedy = "Put its arguments in `args`" if " " in command else "Install it, or correct `command`"
-            raise ToolError(f"{name} cannot start: the command {command!r} was not found. {remedy}.", "unavailable")
+            raise ToolError(
+                f"{name} cannot start: the command {command!r} was not found. {remedy}.", "unavailable"
+            )
         try:
             self.process = await host.processes.start(
                 confine([program, *settings.args], hidden=host.stores.private),
@@ -41,14 +45,18 @@ class StdioConnection(Connection):
                 limit=CHUNK,
             )
         except (OSError, ValueError) as error:
-            raise ToolError(f"{name} cannot start in {folder}: {error}. Check its settings.", "unavailable") from None
+            raise ToolError(
+                f"{name} cannot start in {folder}: {error}. Check its settings.", "unavailable"
+            ) from None
         host.tasks.start(self._attend(self.process))
 
     def send(self, message: bytes) -> None:
         assert self.process and self.process.stdin
         pipe = self.process.stdin.transport
         if pipe.get_write_buffer_size() > MAX_UNREAD_INPUT:
-            raise ToolError(f"{self.endpoint.name} is not reading its input. This call was not sent.", "unavailable")
+            raise ToolError(
+                f"{self.endpoint.name} is not reading its input. This call was not sent.", "unavailable"
+            )
         if not pipe.is_closing():
             pipe.write(message + b"\n")
 
@@ -70,8 +78,13 @@ class StdioConnection(Connection):
         parts = [output, exited, start(self._read_stderr(process.stderr))]
         await asyncio.wait([output, exited], return_when=asyncio.FIRST_COMPLETED)
         await asyncio.wait(parts, timeout=0.3)
-        how = "closed its output" if process.returncode is None else f"exited with status {process.returncode}"
-        self.end(f"{self.endpoint.name} {how}." + (f" Its last words: {self._last_words}" if self._last_words else ""))
+        how = (
+            "closed its output" if process.returncode is None else f"exited with status {process.returncode}"
+        )
+        self.end(
+            f"{self.endpoint.name} {how}."
+            + (f" Its last words: {self._last_words}" if self._last_words else "")
+        )
         await self.close()
 
     async def _read_messages(self, output: asyncio.StreamReader) -> None:

@@ -23,14 +23,18 @@ class StreamableConnection(WebConnection):
     _session: str | None = None
     _listening: asyncio.Task[None] | None = None
 
-    async def exchange(self, pending: Pending, method: str, params: Json, headers: Mapping[str, str]) -> Reply:
+    async def exchange(
+        self, pending: Pending, method: str, params: Json, headers: Mapping[str, str]
+    ) -> Reply:
         sent = self._headers(_POST)
         if self.modern:
             sent |= {"Mcp-Method": method, **headers}
             if method in NAMED_BY:
                 sent["Mcp-Name"] = encode_value(params[NAMED_BY[method]])
         try:
-            async with await self.fetch("POST", self.url, sent, messages.request(pending.id, method, params)) as answer:
+            async with await self.fetch(
+                "POST", self.url, sent, messages.request(pending.id, method, params)
+            ) as answer:
                 if method == "initialize":
                     self._session = answer.headers.get("Mcp-Session-Id")
                 if answer.status == 200 and answer.content_type == "text/event-stream":
@@ -42,7 +46,9 @@ class StreamableConnection(WebConnection):
         except aiohttp.ClientError as error:
             if not pending.reply.done():
                 raise self.lost(error) from None
-        self.fail(pending, f"{self.endpoint.name} sent no reply. Whether it acted is not known.", "unavailable")
+        self.fail(
+            pending, f"{self.endpoint.name} sent no reply. Whether it acted is not known.", "unavailable"
+        )
         return pending.reply.result()
 
     def end(self, reason: str) -> None:
@@ -86,7 +92,9 @@ class StreamableConnection(WebConnection):
 
     async def _post(self, message: bytes) -> None:
         try:
-            (await asyncio.wait_for(self.fetch("POST", self.url, self._headers(_POST), message), 30)).release()
+            (
+                await asyncio.wait_for(self.fetch("POST", self.url, self._headers(_POST), message), 30)
+            ).release()
         except (ToolError, TimeoutError) as error:
             self.endpoint.note(f"a message was not delivered: {error}")
 
@@ -117,7 +125,9 @@ class StreamableConnection(WebConnection):
                     return
                 await self._read_events(resumed, reader, pending)
 
-    async def _read_events(self, response: aiohttp.ClientResponse, reader: EventReader, pending: Pending) -> None:
+    async def _read_events(
+        self, response: aiohttp.ClientResponse, reader: EventReader, pending: Pending
+    ) -> None:
         while not pending.reply.done() and (chunk := await response.content.readany()):
             for _, data in reader.feed(chunk):
                 self.receive(data, pending)

@@ -23,7 +23,9 @@ class BackendTool(Tool):
         self.sent = sent
         """The definition as the backend gave it."""
         self.backend = backend
-        more = (labels for pattern, labels in settings.tool_labels.items() if name_matcher(pattern)(local_name))
+        more = (
+            labels for pattern, labels in settings.tool_labels.items() if name_matcher(pattern)(local_name)
+        )
         self.labels = frozenset(settings.labels).union(*more)
         if settings.read_only is None:
             hints = sent.get("annotations")
@@ -48,7 +50,9 @@ class BackendTool(Tool):
 
     async def dispatch(self, call: Call) -> Reply:
         params = {"name": self.local_name, "arguments": call.arguments, **call.extra}
-        return await self.backend.request(call, "tools/call", params, mirrored(self.mirrors, call.arguments) if self.mirrors else None)
+        return await self.backend.request(
+            call, "tools/call", params, mirrored(self.mirrors, call.arguments) if self.mirrors else None
+        )
 
 
 class Item(Tool):

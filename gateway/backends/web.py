@@ -66,7 +66,9 @@ class WebConnection(Connection):
                 raise await self.rejection(response)
         return await self._fetch(verb, url, {**headers, **await credential.headers(caller)}, body)
 
-    async def events(self, response: aiohttp.ClientResponse, reader: EventReader) -> AsyncIterator[tuple[str, bytes]]:
+    async def events(
+        self, response: aiohttp.ClientResponse, reader: EventReader
+    ) -> AsyncIterator[tuple[str, bytes]]:
         async for chunk in response.content.iter_any():
             for event in reader.feed(chunk):
                 yield event
@@ -78,7 +80,9 @@ class WebConnection(Connection):
         remedy = "Check its `url`." if status < 500 and status != 429 else "Try again later."
         if status in (401, 403):
             remedy = f"Check its credentials; for OAuth, set `oauth` and run: fracta login {name}"
-        return ToolError(f"{name} answered HTTP {status}{f' ({said})' if said else ''}. {remedy}", "unavailable")
+        return ToolError(
+            f"{name} answered HTTP {status}{f' ({said})' if said else ''}. {remedy}", "unavailable"
+        )
 
     def lost(self, error: Exception) -> ToolError:
         problem = f"The connection to {self.endpoint.name} broke ({type(error).__name__})."
@@ -97,13 +101,17 @@ class WebConnection(Connection):
             raise NotDelivered(f"The connection to {name} was closed.", "unavailable")
         try:
             for _ in range(3):
-                response = await self._client.request(verb, url, headers=headers, data=body, allow_redirects=False)
+                response = await self._client.request(
+                    verb, url, headers=headers, data=body, allow_redirects=False
+                )
                 if response.status not in (307, 308):
                     return response
                 response.release()
                 url = self.within_origin(url, response.headers.get("Location", ""))
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            remedy = "Set its `ca_file`." if isinstance(error, aiohttp.ClientSSLError) else "Check that it runs."
+            remedy = (
+                "Set its `ca_file`." if isinstance(error, aiohttp.ClientSSLError) else "Check that it runs."
+            )
             reason = f"{name} cannot be reached: {error}. {remedy}"
             self.end(reason)
             raise NotDelivered(reason, "unavailable") from None
@@ -117,13 +125,17 @@ class WebConnection(Connection):
         """Where a backend points, provided that its credential may go there."""
         url = base.join(URL(reference))
         if (url.scheme, url.host, url.port) != (self.url.scheme, self.url.host, self.url.port):
-            problem = f"{self.endpoint.name} points to another host, {url.host}:{url.port}, which is not followed."
+            problem = (
+                f"{self.endpoint.name} points to another host, {url.host}:{url.port}, which is not followed."
+            )
             raise ToolError(f"{problem} If that one is right, make it the `url`.", "unavailable")
         return url
 
     def _trust(self) -> ssl.SSLContext:
         if ca_file := self.endpoint.settings.ca_file:
-            return ssl.create_default_context(cafile=self.endpoint.host.project.root / os.path.expanduser(ca_file))
+            return ssl.create_default_context(
+                cafile=self.endpoint.host.project.root / os.path.expanduser(ca_file)
+            )
         return _system_trust()
 
 

@@ -72,10 +72,15 @@ class BuiltinTool(Tool):
         for parameter in list(inspect.signature(self.function).parameters.values())[1:]:
             hint = hints[parameter.name]
             notes = [note for note in get_args(hint)[1:] if isinstance(note, str)]
-            about: dict[str, Any] = {"description": notes[-1]} if get_origin(hint) is Annotated and notes else {}
+            about: dict[str, Any] = (
+                {"description": notes[-1]} if get_origin(hint) is Annotated and notes else {}
+            )
             default = ... if parameter.default is parameter.empty else parameter.default
             # The prefix lets arguments have names that pydantic keeps for itself, such as `schema`.
-            fields[f"arg_{parameter.name}"] = (hint, Field(default, alias=parameter.name.rstrip("_"), **about))
+            fields[f"arg_{parameter.name}"] = (
+                hint,
+                Field(default, alias=parameter.name.rstrip("_"), **about),
+            )
         config = ConfigDict(extra="forbid", allow_inf_nan=False)
         return create_model(self.name, __config__=config, **fields)
 

@@ -51,7 +51,12 @@ class Tool:
     @property
     def facts(self) -> Json:
         """`tool` in a policy condition."""
-        return {"name": self.name, "server": self.server, "labels": sorted(self.labels), "read_only": self.read_only}
+        return {
+            "name": self.name,
+            "server": self.server,
+            "labels": sorted(self.labels),
+            "read_only": self.read_only,
+        }
 
     async def dispatch(self, call: "Call") -> Reply:
         raise UnknownTool(self.name, rule="no such tool", noun=self.noun)
@@ -97,7 +102,9 @@ class Call:
     nested = False
     """Made by another tool, which wants the result whole, rather than by a client."""
 
-    def __init__(self, host: "Host", caller: Caller, tool: Tool, arguments: Json, source_ip: str | None) -> None:
+    def __init__(
+        self, host: "Host", caller: Caller, tool: Tool, arguments: Json, source_ip: str | None
+    ) -> None:
         self.id = new_id("call")
         self.host = host
         self.caller = caller

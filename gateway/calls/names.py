@@ -23,7 +23,9 @@ class Names:
         self._holders: dict[str, Tool] = {}
         self._spellings: dict[str, Tool] = {}
         # Built-ins choose first, and a server without a prefix last, so that it can shadow nothing.
-        for tool in sorted(tools, key=lambda t: (t.is_backend, t.wire_name != t.name, "." in t.local_name, t.name)):
+        for tool in sorted(
+            tools, key=lambda t: (t.is_backend, t.wire_name != t.name, "." in t.local_name, t.name)
+        ):
             plain = f"{tool.server}__{tool.local_name}" if tool.is_backend else tool.name
             if tool.wire_name != tool.name:
                 plain = tool.wire_name

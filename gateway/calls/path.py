@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 class CallPath:
     def __init__(self, host: "Host", features: Sequence[Feature]) -> None:
         self._host = host
-        guards = sorted((guard for feature in features for guard in feature.guards), key=lambda guard: guard.order)
+        guards = sorted(
+            (guard for feature in features for guard in feature.guards), key=lambda guard: guard.order
+        )
         self._guards = [guard.check for guard in guards]
         self._filters = [step for feature in features for step in feature.filters]
         self._observers = [observer for feature in features for observer in feature.observers]
@@ -98,7 +100,9 @@ class CallPath:
 
     def _bar(self, call: Call) -> Refusal | None:
         if reason := self._host.callers.bar(call.caller):
-            return Unauthenticated(f"Access for {call.caller.name} is {reason}. Ask an operator.", rule=reason)
+            return Unauthenticated(
+                f"Access for {call.caller.name} is {reason}. Ask an operator.", rule=reason
+            )
         return None
 
     def _authorize(self, call: Call) -> None:
@@ -176,4 +180,6 @@ def _as_problem(call: Call, error: Exception) -> ToolError:
         log.warning("%s (%s): %s: %s", call.tool.name, call.id, type(error).__name__, error)
         return ToolError("A store did not answer as expected. Try again shortly.", "unavailable")
     log.error("%s (%s) raised", call.tool.name, call.id, exc_info=error)
-    return ToolError(f"The gateway met an internal error. Its log has the details, under {call.id}.", "failed")
+    return ToolError(
+        f"The gateway met an internal error. Its log has the details, under {call.id}.", "failed"
+    )

@@ -20,6 +20,7 @@ class Registry:
         self._allowed: dict[Rights, list[Tool]] = {}
         self._names: Names | None = None
         self._watchers: list[Callable[[], None]] = []
+        self.withheld: frozenset[str] = frozenset()
         self.version = 0
         """Grows whenever what some caller may list could have changed."""
 
@@ -48,7 +49,8 @@ class Registry:
             if len(self._allowed) >= MAX_CACHED_LISTS:
                 self._allowed.clear()
             policy = self._policy()
-            tools = [tool for tool in self._tools.values() if policy.lists(caller, tool.name)]
+            offered = (tool for tool in self._tools.values() if tool.name not in self.withheld)
+            tools = [tool for tool in offered if policy.lists(caller, tool.name)]
             if caller.kind != "system":
                 self._allowed[caller.rights] = tools
         return tools
@@ -63,6 +65,12 @@ class Registry:
     def withdraw(self, name: str) -> None:
         self._builtins.pop(name, None)
         self.refresh()
+
+    def withhold(self, names: Iterable[str]) -> None:
+        """Keeps exactly these tools out of every list."""
+        if (withheld := frozenset(names)) != self.withheld:
+            self.withheld, self._allowed = withheld, {}
+            self.announce()
 
     def replace(self, server: str, tools: Iterable[Tool]) -> None:
         self._servers[server] = {tool.name: tool for tool in tools}

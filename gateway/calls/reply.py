@@ -16,7 +16,9 @@ class Reply:
 
     __slots__ = ("_fields", "body", "call_id", "is_protocol_error", "problem")
 
-    def __init__(self, body: bytes, *, is_protocol_error: bool = False, problem: ToolError | None = None) -> None:
+    def __init__(
+        self, body: bytes, *, is_protocol_error: bool = False, problem: ToolError | None = None
+    ) -> None:
         self.body = body
         self.is_protocol_error = is_protocol_error
         self.problem = problem
@@ -68,7 +70,9 @@ class Reply:
         blocks = decode(self.fields.get("content", b"[]"))
         if not isinstance(blocks, list):
             return ""
-        return "\n".join(str(block["text"]) for block in blocks if isinstance(block, dict) and "text" in block)
+        return "\n".join(
+            str(block["text"]) for block in blocks if isinstance(block, dict) and "text" in block
+        )
 
     def value(self) -> Json:
         """The structured result as an object, or `{"text": ...}`. A failure is raised."""

@@ -28,11 +28,15 @@ def _compact(schema: Any, definitions: Json, inside: tuple[str, ...]) -> Any:
         if key == "properties":
             short[key] = {name: _compact(inner, definitions, inside) for name, inner in value.items()}
         elif key in ("anyOf", "oneOf", "prefixItems"):
-            short[key] = [_compact(inner, definitions, inside) for inner in value if inner != {"type": "null"}]
+            short[key] = [
+                _compact(inner, definitions, inside) for inner in value if inner != {"type": "null"}
+            ]
         elif key == "additionalProperties" and isinstance(value, bool):
             continue
         else:
-            short[key] = _compact(value, definitions, inside) if key in ("items", "additionalProperties") else value
+            short[key] = (
+                _compact(value, definitions, inside) if key in ("items", "additionalProperties") else value
+            )
     if len(short.get("anyOf", ())) == 1:
         short = short.pop("anyOf")[0] | short
     if short.get("type") == "array":

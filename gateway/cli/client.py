@@ -18,7 +18,9 @@ _PROBLEM = "io.fracta/problem"
 
 
 class Client:
-    def __init__(self, url: str, token: str, *, window: str | None = None, certificate: str | None = None) -> None:
+    def __init__(
+        self, url: str, token: str, *, window: str | None = None, certificate: str | None = None
+    ) -> None:
         """`certificate` is the local gateway's own, trusted whatever names it holds."""
         self.url = url.rstrip("/").removesuffix("/mcp")
         self.token = token
@@ -92,7 +94,9 @@ class Client:
                 return result
             if isinstance(error := message.get("error"), dict):
                 data = error.get("data")
-                raise _problem(data.get(_PROBLEM) if isinstance(data, dict) else None, str(error.get("message")))
+                raise _problem(
+                    data.get(_PROBLEM) if isinstance(data, dict) else None, str(error.get("message"))
+                )
             if self.on_progress and message.get("method") == "notifications/progress":
                 self.on_progress(message["params"])
         raise ValueError(f"HTTP {response.status} with no result")

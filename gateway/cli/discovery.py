@@ -52,7 +52,9 @@ def remote_client() -> Client | None:
     if not (url := os.environ.get("FRACTA_URL")):
         return None
     if not (token := os.environ.get("FRACTA_TOKEN")):
-        raise ToolError(f"FRACTA_URL is set, but there is no token for it. Set FRACTA_TOKEN, or run: fracta signin {url}")
+        raise ToolError(
+            f"FRACTA_URL is set, but there is no token for it. Set FRACTA_TOKEN, or run: fracta signin {url}"
+        )
     return Client(url, token.strip(), window=os.environ.get("FRACTA_AGENT"))
 
 
@@ -61,17 +63,22 @@ def local_client(project: Project, instance: Instance) -> Client:
     token = os.environ.get("FRACTA_TOKEN")
     if token is None:
         token = (project.home / "operator-token").read_text()
-    return Client(instance.url, token.strip(), window=os.environ.get("FRACTA_AGENT"), certificate=instance.certificate)
+    return Client(
+        instance.url, token.strip(), window=os.environ.get("FRACTA_AGENT"), certificate=instance.certificate
+    )
 
 
-def start_in_background(project: Project, options: Sequence[str] = ()) -> tuple[Instance, "subprocess.Popen[bytes]"]:
+def start_in_background(
+    project: Project, options: Sequence[str] = ()
+) -> tuple[Instance, "subprocess.Popen[bytes]"]:
     log = project.home / LOG_NAME
     with log.open("ab") as output:
         start = output.tell()
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "gateway.cli", "serve", "--quiet", *options],
             cwd=project.root,
-            env={key: value for key, value in os.environ.items() if key != "FRACTA_TOKEN"} | project.environment(),
+            env={key: value for key, value in os.environ.items() if key != "FRACTA_TOKEN"}
+            | project.environment(),
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -80,7 +87,9 @@ def start_in_background(project: Project, options: Sequence[str] = ()) -> tuple[
     while (instance := Instance.find(project)) is None or instance.pid != child.pid:
         if child.poll() is not None:
             said = log.read_bytes()[start:].decode(errors="replace").strip().removeprefix("Error: ")
-            raise ToolError(said or f"The gateway exited with status {child.returncode}. See {log}.", "unavailable")
+            raise ToolError(
+                said or f"The gateway exited with status {child.returncode}. See {log}.", "unavailable"
+            )
         time.sleep(0.02)
     _await_readiness(Client(instance.url, "", certificate=instance.certificate))
     return instance, child

@@ -30,7 +30,9 @@ def _with_config[C: click.Command](command: C) -> C:
     """Lets `--config` stand before or after any command's name."""
     if not any("--config" in parameter.opts for parameter in command.params):
         help_text = "The settings file.  [default: fracta.yaml]"
-        option = click.Option(["--config"], metavar="FILE", expose_value=False, callback=_use_config, help=help_text)
+        option = click.Option(
+            ["--config"], metavar="FILE", expose_value=False, callback=_use_config, help=help_text
+        )
         command.params.append(option)
     for inner in getattr(command, "commands", {}).values():
         _with_config(inner)
@@ -53,8 +55,14 @@ class Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         placed = " ".join(SECTIONS.values()).split()
         sections = {title: names.split() for title, names in SECTIONS.items()}
-        for title, names in (sections | {"More": [name for name in self.installed if name not in placed]}).items():
-            if rows := [(name, self.installed[name].get_short_help_str(66)) for name in names if name in self.installed]:
+        for title, names in (
+            sections | {"More": [name for name in self.installed if name not in placed]}
+        ).items():
+            if rows := [
+                (name, self.installed[name].get_short_help_str(66))
+                for name in names
+                if name in self.installed
+            ]:
                 with formatter.section(title):
                     formatter.write_dl(rows)
 

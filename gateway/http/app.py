@@ -47,16 +47,26 @@ class Application:
         accepted = self._accepted
         if accepted is None or accepted[0] is not settings or accepted[1] != name:
             if not accepts_host(settings, name.decode("latin-1")):
-                return 421, "This Host is not one of the gateway's names. Set `public_url`, or add it to `http.hosts`."
+                return (
+                    421,
+                    "This Host is not one of the gateway's names. Set `public_url`, or add it to `http.hosts`.",
+                )
             self._accepted = settings, name
         origin = headers.get(b"origin")
-        if origin is not None and not accepts_origin(settings, origin.decode("latin-1"), name.decode("latin-1")):
-            return 403, "Pages of this Origin may not use the gateway. If they should, add it to `http.origins`."
+        if origin is not None and not accepts_origin(
+            settings, origin.decode("latin-1"), name.decode("latin-1")
+        ):
+            return (
+                403,
+                "Pages of this Origin may not use the gateway. If they should, add it to `http.origins`.",
+            )
         return None
 
     async def _turn_away(self, scope: Scope, receive: Receive, send: Send, status: int, detail: str) -> None:
         source_ip = scope["client"][0] if scope.get("client") else None
-        self._host.record(STRANGER, "request", {"path": scope["path"][:200]}, Refusal(detail, rule=detail), source_ip)
+        self._host.record(
+            STRANGER, "request", {"path": scope["path"][:200]}, Refusal(detail, rule=detail), source_ip
+        )
         if scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1008})
             return
@@ -88,4 +98,6 @@ async def _ready(request: Request) -> Response:
             waiting.append(f"the {name} store")
     if not all(backend.settled.is_set() for backend in host.backends.all()):
         waiting.append("backends")
-    return JSONResponse({"status": "waiting" if waiting else "ready", "waiting_for": waiting}, 503 if waiting else 200)
+    return JSONResponse(
+        {"status": "waiting" if waiting else "ready", "waiting_for": waiting}, 503 if waiting else 200
+    )

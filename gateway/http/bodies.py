@@ -37,4 +37,6 @@ async def read_body(receive: Receive, headers: Mapping[bytes, bytes], limit: int
 
 
 def _too_large(limit: int) -> BadBody:
-    return BadBody(f"The body is over the limit of {limit:,} bytes. Send less, or raise `http.max_body`.", 413)
+    return BadBody(
+        f"The body is over the limit of {limit:,} bytes. Send less, or raise `http.max_body`.", 413
+    )

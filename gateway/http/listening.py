@@ -45,7 +45,9 @@ def bind(project: Project, settings: Settings) -> socket.socket:
             if error.errno == errno.EADDRINUSE and port != ports[-1]:
                 continue
             reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
-            raise ToolError(f"Cannot listen on {name}:{port}: {reason}. Choose another with --port or `listen`.") from None
+            raise ToolError(
+                f"Cannot listen on {name}:{port}: {reason}. Choose another with --port or `listen`."
+            ) from None
         break
     if len(ports) > 1:
         remembered.write_text(str(listener.getsockname()[1]))
@@ -83,5 +85,7 @@ def web_server(application: ASGIApp, project: Project, settings: Settings) -> We
     try:
         config.load()
     except (OSError, ssl.SSLError) as error:
-        raise ToolError(f"`tls.cert` and `tls.key` cannot be loaded: {error}. Check that both are PEM files.") from None
+        raise ToolError(
+            f"`tls.cert` and `tls.key` cannot be loaded: {error}. Check that both are PEM files."
+        ) from None
     return WebServer(config)

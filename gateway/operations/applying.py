@@ -22,8 +22,12 @@ async def gateway_apply(call: Call, dry_run: bool = False) -> Json:
     ]
     if not dry_run:
         host.adopt(settings)
-        await host.events.publish("settings.applied", {"changes": changes, "digest": host.settings_as_written.digest})
-        host.record(call.caller, "settings_change", {"changes": changes, "settings": host.settings_as_written.digest})
+        await host.events.publish(
+            "settings.applied", {"changes": changes, "digest": host.settings_as_written.digest}
+        )
+        host.record(
+            call.caller, "settings_change", {"changes": changes, "settings": host.settings_as_written.digest}
+        )
         await host.backends.starting_up()
     return {"changes": changes, "applied": not dry_run, "policy_version": host.policy.version}
 

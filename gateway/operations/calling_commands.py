@@ -20,7 +20,12 @@ def tools(words: str | None, as_json: bool) -> None:
     if as_json:
         show_json({"tools": listed})
     else:
-        show([{"name": tool["name"], "description": _first_sentence(tool.get("description"))} for tool in listed])
+        show(
+            [
+                {"name": tool["name"], "description": _first_sentence(tool.get("description"))}
+                for tool in listed
+            ]
+        )
 
 
 @click.command()
@@ -57,13 +62,23 @@ def servers(name: str | None, as_json: bool) -> None:
         show_json(report)
         return
     columns = ["name", "status", "tools", "transport", "source", "error"]
-    show(report["servers"], columns, empty="No servers yet. `fracta catalog` lists some; `fracta add NAME` enrols one.")
+    show(
+        report["servers"],
+        columns,
+        empty="No servers yet. `fracta catalog` lists some; `fracta add NAME` enrols one.",
+    )
     for server in report["servers"]:
         for collision in server["collisions"]:
-            note("{tool} would collide with {with} in some clients, so it is listed as {listed_as}.".format_map(collision))
+            note(
+                "{tool} would collide with {with} in some clients, so it is listed as {listed_as}.".format_map(
+                    collision
+                )
+            )
         if server.get("tool_list"):
             click.echo()
-            show([tool | {"description": _first_sentence(tool["description"])} for tool in server["tool_list"]])
+            show(
+                [tool | {"description": _first_sentence(tool["description"])} for tool in server["tool_list"]]
+            )
         if server["stderr"] and (name or server["error"]):
             click.echo(printable("\n  ".join([f"\nStderr of {server['name']}:", *server["stderr"]])))
 

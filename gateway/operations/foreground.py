@@ -36,7 +36,9 @@ async def _apply(host: Host) -> None:
     except ToolError as error:
         log.warning("The last good settings stay in force.\n%s", error)
     else:
-        log.warning("Applied the settings: %s", ", ".join(change["setting"] for change in changes) or "no change")
+        log.warning(
+            "Applied the settings: %s", ", ".join(change["setting"] for change in changes) or "no change"
+        )
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

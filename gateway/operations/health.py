@@ -52,9 +52,16 @@ async def server_status(call: Call, name: Annotated[str | None, "One server, in 
     if name is None:
         return {"servers": [_server(backend) for backend in backends]}
     if (backend := call.host.backends.get(name)) is None:
-        raise ToolError(f"There is no server {name!r}. {suggestion(name, (b.name for b in backends))}", "not_found")
+        raise ToolError(
+            f"There is no server {name!r}. {suggestion(name, (b.name for b in backends))}", "not_found"
+        )
     tools = [
-        {"name": own.name, "read_only": own.read_only, "labels": sorted(own.labels), "description": own.definition.get("description")}
+        {
+            "name": own.name,
+            "read_only": own.read_only,
+            "labels": sorted(own.labels),
+            "description": own.definition.get("description"),
+        }
         for own in call.host.tools.of(name)
     ]
     return {"servers": [_server(backend) | {"stderr": list(backend.stderr), "tool_list": tools}]}
@@ -71,13 +78,17 @@ async def check_gateway(host: Host) -> list[Finding]:
     findings = []
     for name in ("state", "graph"):
         store = await _store(host, name)
-        findings.append(Finding(f"{name} store", store["ok"], store["kind"] if store["ok"] else "It does not answer."))
+        findings.append(
+            Finding(f"{name} store", store["ok"], store["kind"] if store["ok"] else "It does not answer.")
+        )
     for backend in host.backends.all():
         detail = backend.error or f"{backend.state}, {len(host.tools.of(backend.name))} tools"
         findings.append(Finding(f"server {backend.name}", backend.state != "failed", detail))
     for loser, holder in host.tools.names.collisions.items():
         listed = host.tools.names.dotted[loser]
-        findings.append(Finding("tool names", True, f"{loser} would collide with {holder}, and is listed as {listed}."))
+        findings.append(
+            Finding("tool names", True, f"{loser} would collide with {holder}, and is listed as {listed}.")
+        )
     operator = (
         f"Any unconfined process of this user can read {host.project.home} and act as an operator. "
         "To prevent that, run the gateway as another user and give clients FRACTA_URL and a token."
@@ -91,7 +102,12 @@ async def _store(host: Host, name: str) -> Json:
     except (RedisError, TimeoutError):
         answers = False
     embedded = host.stores.embedded.get(name)
-    return {"name": name, "kind": "embedded" if embedded else "external", "ok": answers, "pid": embedded and embedded.pid}
+    return {
+        "name": name,
+        "kind": "embedded" if embedded else "external",
+        "ok": answers,
+        "pid": embedded and embedded.pid,
+    }
 
 
 def _server(backend: Backend) -> Json:

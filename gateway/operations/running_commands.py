@@ -21,7 +21,9 @@ STOP_SECONDS = 60
 @click.option("--watch", is_flag=True, help="Apply the settings each time that they are saved.")
 @click.option("--temporary", is_flag=True, hidden=True)
 @click.option("--quiet", is_flag=True, hidden=True)
-def serve(host: str | None, port: int | None, detach: bool, watch: bool, temporary: bool, quiet: bool) -> None:
+def serve(
+    host: str | None, port: int | None, detach: bool, watch: bool, temporary: bool, quiet: bool
+) -> None:
     """Run the gateway."""
     from gateway.operations.welcome import greet
 
@@ -29,14 +31,20 @@ def serve(host: str | None, port: int | None, detach: bool, watch: bool, tempora
     if detach:
         make_home(project)
         given = {"--host": host, "--port": port}
-        options = [f"{flag}={value}" for flag, value in given.items() if value is not None] + ["--watch"] * watch
+        options = [f"{flag}={value}" for flag, value in given.items() if value is not None] + [
+            "--watch"
+        ] * watch
         greet(local_client(project, start_in_background(project, options)[0]))
         note(f"It runs in the background and logs to {project.home / LOG_NAME}. `fracta stop` ends it.")
         return
     from gateway import server
     from gateway.operations.foreground import attend
 
-    server.serve(project, server.Options(host, port, temporary), lambda running: attend(running, quiet=quiet, watch=watch))
+    server.serve(
+        project,
+        server.Options(host, port, temporary),
+        lambda running: attend(running, quiet=quiet, watch=watch),
+    )
 
 
 @click.command()
@@ -55,9 +63,13 @@ def status(as_json: bool) -> None:
         return
     failed = f" (failed: {', '.join(state['servers_failed'])})" if state["servers_failed"] else ""
     stores = ", ".join(f"{s['name']} {s['kind']}{'' if s['ok'] else ' (down)'}" for s in state["stores"])
-    click.echo(f"Fracta {state['version']} is running at {state['url']}/mcp (pid {state['pid']}, since {state['started']})")
+    click.echo(
+        f"Fracta {state['version']} is running at {state['url']}/mcp (pid {state['pid']}, since {state['started']})"
+    )
     click.echo(f"Servers:  {state['servers']}{failed}, with {state['tools']} tools in all")
-    click.echo(f"Clients:  {state['sessions']} sessions, {state['streams']} streams, {state['calls_under_way']} calls")
+    click.echo(
+        f"Clients:  {state['sessions']} sessions, {state['streams']} streams, {state['calls_under_way']} calls"
+    )
     click.echo(f"Stores:   {stores}\nState:    {state['home']}")
 
 
@@ -100,7 +112,10 @@ def apply(dry_run: bool, as_json: bool) -> None:
     if as_json:
         show_json(outcome)
         return
-    rows = [change | {"when": "at the next start" if change["needs_restart"] else "now"} for change in outcome["changes"]]
+    rows = [
+        change | {"when": "at the next start" if change["needs_restart"] else "now"}
+        for change in outcome["changes"]
+    ]
     show(rows, ["setting", "change", "when"], empty="The settings are valid, and nothing changed.")
 
 

@@ -62,11 +62,15 @@ async def read_resource(exchange: Exchange) -> bytes:
 async def complete(exchange: Exchange) -> bytes:
     params = exchange.message.params
     reference = params.get("ref")
-    if not isinstance(reference, dict) or not isinstance(name := reference.get("name", reference.get("uri")), str):
+    if not isinstance(reference, dict) or not isinstance(
+        name := reference.get("name", reference.get("uri")), str
+    ):
         raise RpcError(messages.INVALID_PARAMS, "`params.ref` should name a prompt or a resource template.")
     find = _prompt if reference.get("type") == "ref/prompt" else _resource
     asked = {key: params[key] for key in ("argument", "context") if key in params}
-    return _relayed(exchange, _or_raise(await _run(exchange, await find(exchange, name, "completion/complete"), asked)))
+    return _relayed(
+        exchange, _or_raise(await _run(exchange, await find(exchange, name, "completion/complete"), asked))
+    )
 
 
 async def subscribe(exchange: Exchange, listener: Listener, uri: str) -> Reply:
@@ -94,7 +98,9 @@ async def subscribe(exchange: Exchange, listener: Listener, uri: str) -> Reply:
 async def subscribe_session(exchange: Exchange) -> bytes:
     if exchange.session is None:
         raise RpcError(messages.INVALID_REQUEST, "A subscription needs a session. Initialize first.")
-    return _relayed(exchange, await subscribe(exchange, exchange.session.listener, text_param(exchange, "uri")))
+    return _relayed(
+        exchange, await subscribe(exchange, exchange.session.listener, text_param(exchange, "uri"))
+    )
 
 
 def text_param(exchange: Exchange, key: str) -> str:
@@ -108,7 +114,9 @@ def as_rpc_error(problem: ToolError) -> RpcError:
     data = {PROBLEM_KEY: {**problem.details, "kind": problem.kind, "message": str(problem)}}
     if isinstance(problem, UnknownTool):
         return RpcError(messages.INVALID_PARAMS, str(problem), data)
-    return RpcError(messages.REFUSED if isinstance(problem, Refusal) else messages.INTERNAL_ERROR, str(problem), data)
+    return RpcError(
+        messages.REFUSED if isinstance(problem, Refusal) else messages.INTERNAL_ERROR, str(problem), data
+    )
 
 
 def _arguments(exchange: Exchange) -> Json:
@@ -168,16 +176,23 @@ def _or_raise(reply: Reply) -> Reply:
 
 def _relayed(exchange: Exchange, reply: Reply, *, cacheable: bool = False, wrap: bool = False) -> bytes:
     if not reply.is_protocol_error:
-        return eras.result_for(reply.body, reply.fields, modern=exchange.modern, cacheable=cacheable, wrap=wrap)
+        return eras.result_for(
+            reply.body, reply.fields, modern=exchange.modern, cacheable=cacheable, wrap=wrap
+        )
     error = decode(reply.body)
     code, data = error.get("code"), error.get("data")
     if not isinstance(code, int):
         code = messages.INTERNAL_ERROR
     if exchange.modern and code == URL_ELICITATION_REQUIRED:
         if isinstance(data, dict) and "elicitation" in exchange.capabilities and data.get("elicitations"):
-            asks = {f"url-{n}": {"method": "elicitation/create", "params": ask} for n, ask in enumerate(data["elicitations"])}
+            asks = {
+                f"url-{n}": {"method": "elicitation/create", "params": ask}
+                for n, ask in enumerate(data["elicitations"])
+            }
             return encode({"resultType": "input_required", "inputRequests": asks})
         code = messages.INTERNAL_ERROR
     if exchange.modern and code == RESOURCE_NOT_FOUND:
         code = messages.INVALID_PARAMS
-    raise RpcError(code, str(error.get("message")), data, status=_STATUS.get(code, 200) if exchange.modern else 200)
+    raise RpcError(
+        code, str(error.get("message")), data, status=_STATUS.get(code, 200) if exchange.modern else 200
+    )

@@ -56,12 +56,16 @@ class Relay:
         try:
             window = headers.get(b"fracta-agent")
             authorization = headers.get(b"authorization", b"").decode("latin-1")
-            caller = await identify(self.host, authorization, window.decode(errors="replace") if window else None, source_ip)
+            caller = await identify(
+                self.host, authorization, window.decode(errors="replace") if window else None, source_ip
+            )
             if scope["method"] != "POST":
                 await self._session_verb(scope, headers, caller, responder)
                 return
             limits = self.host.settings.http
-            message = messages.parse_inbound(await read_body(receive, headers, limits.max_body), limits.max_depth)
+            message = messages.parse_inbound(
+                await read_body(receive, headers, limits.max_body), limits.max_depth
+            )
             view, session = self._place(scope, headers, caller, message)
         except (RpcError, ToolError) as error:
             await self._turn_away(responder, error, caller, message, source_ip)
@@ -74,14 +78,18 @@ class Relay:
         else:
             await self._answer(Exchange(self, caller, message, headers, view, session, responder, source_ip))
 
-    def _place(self, scope: Scope, headers: RawHeaders, caller: Caller, message: Inbound) -> tuple[View, Session | None]:
+    def _place(
+        self, scope: Scope, headers: RawHeaders, caller: Caller, message: Inbound
+    ) -> tuple[View, Session | None]:
         """Finds the request's era, and checks what that era demands."""
         if len(headers) != len(scope["headers"]):
             names = [name for name, _ in scope["headers"] if name.startswith(b"mcp-")]
             if len(names) != len(set(names)):
                 raise mismatch(max(names, key=names.count).decode())
         version = headers.get(b"mcp-protocol-version", b"")
-        modern = version not in _LEGACY_VERSIONS or (eras.VERSION in message.meta and message.method != "initialize")
+        modern = version not in _LEGACY_VERSIONS or (
+            eras.VERSION in message.meta and message.method != "initialize"
+        )
         view = _view(scope["query_string"], modern)
         if modern:
             if message.id is not None and message.method is not None:
@@ -125,22 +133,33 @@ class Relay:
             return "error", as_rpc_error(problem).body, 200
         except Exception:
             log.exception("%s failed", name)
-            return "error", RpcError(messages.INTERNAL_ERROR, "Internal error. The gateway's log has it.").body, 200
+            return (
+                "error",
+                RpcError(messages.INTERNAL_ERROR, "Internal error. The gateway's log has it.").body,
+                200,
+            )
 
     async def _resume(self, caller: Caller, retry: Inbound, responder: Responder) -> None:
         parked, key = self.parked.get(retry.params["requestState"]), NAMED_BY.get(retry.method or "", "")
-        if parked and (parked.caller.id, parked.message.params.get(key)) == (caller.id, retry.params.get(key)):
+        if parked and (parked.caller.id, parked.message.params.get(key)) == (
+            caller.id,
+            retry.params.get(key),
+        ):
             await parked.resume(retry, responder)
         else:
             await responder.finish(messages.failure(retry.id, bad_state().body))
 
-    async def _session_verb(self, scope: Scope, headers: RawHeaders, caller: Caller, responder: Responder) -> None:
+    async def _session_verb(
+        self, scope: Scope, headers: RawHeaders, caller: Caller, responder: Responder
+    ) -> None:
         session_id = headers.get(b"mcp-session-id")
         if scope["method"] not in ("GET", "DELETE") or session_id is None:
             problem = RpcError(messages.INVALID_REQUEST, "POST JSON-RPC here. GET and DELETE need a session.")
             await responder.finish(messages.failure(None, problem.body), 405, [(b"allow", b"POST")])
             return
-        session = self.sessions.find(session_id.decode("latin-1"), caller, _view(scope["query_string"], False))
+        session = self.sessions.find(
+            session_id.decode("latin-1"), caller, _view(scope["query_string"], False)
+        )
         if scope["method"] == "DELETE":
             self.sessions.end(session)
         else:
@@ -175,12 +194,18 @@ class Relay:
             if isinstance(problem, Unauthenticated):
                 error.status, headers = 401, [(b"www-authenticate", challenge(self.host).encode())]
             elif isinstance(problem, BadBody):
-                error.code, error.status, headers = messages.INVALID_REQUEST, problem.status, [(b"connection", b"close")]
+                error.code, error.status, headers = (
+                    messages.INVALID_REQUEST,
+                    problem.status,
+                    [(b"connection", b"close")],
+                )
         if caller:
             self._record(caller, message, error, source_ip)
         await responder.finish(messages.failure(message and message.id, error.body), error.status, headers)
 
-    def _record(self, caller: Caller, message: Inbound | None, error: RpcError, source_ip: str | None) -> None:
+    def _record(
+        self, caller: Caller, message: Inbound | None, error: RpcError, source_ip: str | None
+    ) -> None:
         asked = {"method": message.method, "name": str(message.params.get("name"))[:256]} if message else {}
         self.host.record(caller, "request", asked, Refusal(str(error), rule=str(error)[:200]), source_ip)
 
@@ -202,5 +227,7 @@ def _view(query: bytes, modern: bool) -> View:
     options = {key: values[-1] for key, values in parse_qs(query.decode("latin-1")).items()}
     for key, allowed in (("names", ("dotted", "plain")), ("tools", ("all", "search"))):
         if options.get(key, allowed[0]) not in allowed:
-            raise RpcError(messages.INVALID_REQUEST, f"In the URL, `{key}` should be {' or '.join(allowed)}.", status=400)
+            raise RpcError(
+                messages.INVALID_REQUEST, f"In the URL, `{key}` should be {' or '.join(allowed)}.", status=400
+            )
     return View(modern, plain=options.get("names") == "plain", search=options.get("tools") == "search")

@@ -61,7 +61,9 @@ class Exchange:
 
     def progress(self, params: Json) -> None:
         if self.wants_progress:
-            self.notify("notifications/progress", params | {"progressToken": self.message.meta["progressToken"]})
+            self.notify(
+                "notifications/progress", params | {"progressToken": self.message.meta["progressToken"]}
+            )
 
     def notify(self, method: str, params: Json) -> None:
         if method == "notifications/message":
@@ -98,7 +100,11 @@ class Exchange:
         self._attach(retry, responder)
         answers, questions = retry.params.get("inputResponses"), self._questions or {}
         for key, answer in answers.items() if isinstance(answers, dict) else ():
-            if key in questions and isinstance(answer, dict) and not (waiting := questions.pop(key)[1]).done():
+            if (
+                key in questions
+                and isinstance(answer, dict)
+                and not (waiting := questions.pop(key)[1]).done()
+            ):
                 waiting.set_result(answer)
         answered = self._answered = asyncio.Event()
         if any(not waiting.done() for _, waiting in questions.values()):
@@ -141,7 +147,11 @@ class Exchange:
         self.relay.places.take(self.caller)
         handle = PARKED + secrets.token_urlsafe(24)
         self.relay.parked[handle] = self
-        self._parking = (handle, asyncio.get_running_loop().call_later(PARKED_SECONDS, self.abandon), asyncio.Event())
+        self._parking = (
+            handle,
+            asyncio.get_running_loop().call_later(PARKED_SECONDS, self.abandon),
+            asyncio.Event(),
+        )
         requests = {key: question for key, (question, _) in self._questions.items()}
         body = encode({"resultType": "input_required", "inputRequests": requests, "requestState": handle})
         await self._respond(messages.result(self.message.id, body), 200)
@@ -157,4 +167,6 @@ class Exchange:
     def _refuse_questions(self) -> None:
         for _, answer in (self._questions or {}).values():
             if not answer.done():
-                answer.set_exception(RpcError(messages.INVALID_REQUEST, "The call ended before the client answered."))
+                answer.set_exception(
+                    RpcError(messages.INVALID_REQUEST, "The call ended before the client answered.")
+                )

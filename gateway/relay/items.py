@@ -41,7 +41,9 @@ def find_prompt(host: "Host", name: str) -> tuple[Backend, str] | None:
     return None
 
 
-def find_resource(host: "Host", caller: Caller, uri: str, last_server: str | None) -> tuple[Backend, str] | None:
+def find_resource(
+    host: "Host", caller: Caller, uri: str, last_server: str | None
+) -> tuple[Backend, str] | None:
     """A link in a result has the server's own URI, so those are placed too, by the best evidence there is."""
     if uri.startswith(SCHEME):
         server, _, own = uri.removeprefix(SCHEME).partition("/")

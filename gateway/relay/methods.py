@@ -76,7 +76,9 @@ async def ping(_exchange: Exchange) -> bytes:
 async def set_level(exchange: Exchange) -> bytes:
     level = calls.text_param(exchange, "level")
     if level not in eras.LOG_LEVELS:
-        raise RpcError(messages.INVALID_PARAMS, f"`params.level` should be one of: {', '.join(eras.LOG_LEVELS)}.")
+        raise RpcError(
+            messages.INVALID_PARAMS, f"`params.level` should be one of: {', '.join(eras.LOG_LEVELS)}."
+        )
     if exchange.session:
         exchange.session.log_level = level
     return b"{}"
@@ -84,7 +86,9 @@ async def set_level(exchange: Exchange) -> bytes:
 
 async def subscribe(exchange: Exchange) -> bytes:
     if exchange.session and len(exchange.session.listener.subscriptions) >= MAX_SUBSCRIPTIONS:
-        raise RpcError(messages.REFUSED, f"A session has at most {MAX_SUBSCRIPTIONS:,} subscriptions. End some.")
+        raise RpcError(
+            messages.REFUSED, f"A session has at most {MAX_SUBSCRIPTIONS:,} subscriptions. End some."
+        )
     return await calls.subscribe_session(exchange)
 
 

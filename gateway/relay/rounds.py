@@ -11,7 +11,9 @@ LIFETIME_SECONDS = 3600
 
 
 def bad_state() -> RpcError:
-    return RpcError(INVALID_PARAMS, "`requestState` is not valid for this request, or has expired. Start again.")
+    return RpcError(
+        INVALID_PARAMS, "`requestState` is not valid for this request, or has expired. Start again."
+    )
 
 
 class StateSeal:

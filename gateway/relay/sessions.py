@@ -35,7 +35,10 @@ class Places:
 
     def has_room(self, caller: Caller) -> bool:
         limits = self._host.settings.http
-        return self.total < limits.max_sessions and self._held[caller.identity.id] < limits.max_sessions_per_caller
+        return (
+            self.total < limits.max_sessions
+            and self._held[caller.identity.id] < limits.max_sessions_per_caller
+        )
 
     def take(self, caller: Caller) -> None:
         if not self.has_room(caller):
@@ -92,7 +95,9 @@ class Session:
         if isinstance(result, dict):
             return result
         error = error if isinstance(error, dict) else {}
-        raise RpcError(error.get("code", messages.INTERNAL_ERROR), str(error.get("message")), error.get("data"))
+        raise RpcError(
+            error.get("code", messages.INTERNAL_ERROR), str(error.get("message")), error.get("data")
+        )
 
     def answered(self, question_id: RequestId | None, message: Json) -> None:
         if (answer := self._questions.get(question_id or "")) and not answer.done():
@@ -121,8 +126,12 @@ class Sessions:
         claim, _, signature = session_id.rpartition(".")
         genuine = hmac.compare_digest(signature.encode(), self._signature(caller, claim).encode())
         if not genuine or session_id in self._ended:
-            raise RpcError(messages.INVALID_REQUEST, "The session is not known. Initialize again.", status=404)
-        return self._admit(session_id, caller, decode(base64.urlsafe_b64decode(claim.partition(".")[2])), view)
+            raise RpcError(
+                messages.INVALID_REQUEST, "The session is not known. Initialize again.", status=404
+            )
+        return self._admit(
+            session_id, caller, decode(base64.urlsafe_b64decode(claim.partition(".")[2])), view
+        )
 
     def end(self, session: Session) -> None:
         self._ended[session.id] = None
@@ -135,13 +144,17 @@ class Sessions:
     def drop_idle(self) -> None:
         now, idle = time.monotonic(), self._host.settings.http.session_idle
         for session in list(self._open.values()):
-            if session.is_quiet and now - session.used > (min(RECONNECT_SECONDS, idle) if session.had_stream else idle):
+            if session.is_quiet and now - session.used > (
+                min(RECONNECT_SECONDS, idle) if session.had_stream else idle
+            ):
                 self._drop(session)
 
     def _admit(self, session_id: str, caller: Caller, capabilities: Json, view: View) -> Session:
         if not self._places.has_room(caller):
             own = (other for other in self._open.values() if other.caller.identity.id == caller.identity.id)
-            if spare := next((other for other in own if other.is_quiet and not other.listener.subscriptions), None):
+            if spare := next(
+                (other for other in own if other.is_quiet and not other.listener.subscriptions), None
+            ):
                 self._drop(spare)
         self._places.take(caller)
         session = self._open[session_id] = Session(session_id, caller, capabilities, view)

@@ -102,7 +102,11 @@ def parse_yaml(text: str, source: str) -> Document:
             return _load("\n".join(line.rstrip() for line in text.split("\n")), source)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        remedy = "Indent with spaces, not tabs" if "\\t" in str(error.problem) else "Check its indentation and quotes"
+        remedy = (
+            "Indent with spaces, not tabs"
+            if "\\t" in str(error.problem)
+            else "Check its indentation and quotes"
+        )
         if "alphabetic or numeric" in str(error.problem) or "undefined alias" in str(error.problem):
             remedy = "Put a value that starts with * or & in quotes"
         problem = f"{source}:{mark.line + 1 if mark else 1}: is not valid YAML: {error.problem}. {remedy}."

@@ -23,14 +23,19 @@ class SettingsReader:
         }
         role = create_model("Role", __base__=RoleSettings, **options)
         sections: dict[str, Any] = {
-            section.key: (section.shape, Field(default_factory=section.default, description=section.description))
+            section.key: (
+                section.shape,
+                Field(default_factory=section.default, description=section.description),
+            )
             for feature in features
             for section in feature.sections
         }
         roles = Field(default={}, description=Settings.model_fields["roles"].description)
         sections["roles"] = (dict[str, role], roles)  # type: ignore[valid-type]
         self.shape: type[Settings] = create_model("Settings", __base__=Settings, **sections)
-        self.builtin_roles = {name: role.model_validate(data) for name, data in builtin_roles(features).items()}
+        self.builtin_roles = {
+            name: role.model_validate(data) for name, data in builtin_roles(features).items()
+        }
 
     def read(self, path: Path) -> Settings:
         return self.check(read_yaml(path) if path.exists() else Document(str(path), None, {}))
@@ -53,12 +58,16 @@ class SettingsReader:
         parents = {name: list(role.extends) for name, role in self.builtin_roles.items()}
         for name, role in roles.items():
             extends = (role.get("extends") if isinstance(role, dict) else None) or []
-            parents.setdefault(str(name), []).extend(map(str, extends if isinstance(extends, list) else [extends]))
+            parents.setdefault(str(name), []).extend(
+                map(str, extends if isinstance(extends, list) else [extends])
+            )
         for name in map(str, roles):
             place = ("roles", name, "extends")
             for parent in parents[name]:
                 if parent not in parents:
-                    yield document.problem(place, f"there is no role {parent!r}. {suggestion(parent, parents)}")
+                    yield document.problem(
+                        place, f"there is no role {parent!r}. {suggestion(parent, parents)}"
+                    )
             if _extends_itself(name, parents):
                 yield document.problem(place, "leads back to this role. Break the circle.")
 

@@ -10,7 +10,19 @@ from gateway.settings.units import Duration, Size
 from gateway.settings.validation import Model
 
 RESERVED_PREFIXES = frozenset(
-    {"alert", "approval", "audit", "caller", "catalog", "epoch", "fracta", "gateway", "graph", "pin", "policy"}
+    {
+        "alert",
+        "approval",
+        "audit",
+        "caller",
+        "catalog",
+        "epoch",
+        "fracta",
+        "gateway",
+        "graph",
+        "pin",
+        "policy",
+    }
     | {"schedule", "secret", "server", "strategy", "table", "token", "tool"}
 )
 

@@ -34,11 +34,17 @@ def describe(error: ValidationError, schema: dict[str, Any]) -> Iterator[tuple[L
     for problem in error.errors(include_url=False):
         place, value = problem["loc"], problem["input"]
         if problem["type"] == "extra_forbidden":
-            yield place, f"is not a known key. {suggestion(str(place[-1]), _keys_at(schema, schema, place[:-1]))}"
+            yield (
+                place,
+                f"is not a known key. {suggestion(str(place[-1]), _keys_at(schema, schema, place[:-1]))}",
+            )
         elif problem["type"] == "missing":
             yield place, "is required. Add it."
         elif problem["type"] in ("value_error", "assertion_error"):
-            yield place, problem["msg"].partition(", ")[2].rstrip(".") + ("" if problem["msg"][-1] == "?" else ".")
+            yield (
+                place,
+                problem["msg"].partition(", ")[2].rstrip(".") + ("" if problem["msg"][-1] == "?" else "."),
+            )
         elif problem["type"] in ("model_type", "dict_type"):
             yield place, f"should be a mapping of keys to values, not {_brief(value)}."
         else:
@@ -64,7 +70,9 @@ def _keys_at(root: dict[str, Any], schema: Any, place: Location) -> set[str]:
         return _keys_at(root, root["$defs"][schema["$ref"].rpartition("/")[2]], place)
     if branches := schema.get("anyOf") or schema.get("oneOf"):
         # Pydantic puts the branch's name in the place, except for a plain optional.
-        return {key for branch in branches for rest in (place, place[1:]) for key in _keys_at(root, branch, rest)}
+        return {
+            key for branch in branches for rest in (place, place[1:]) for key in _keys_at(root, branch, rest)
+        }
     properties = schema.get("properties", {})
     if not place:
         return set(properties)

@@ -41,7 +41,12 @@ class Stores:
 
 def connect(url: str, **options: Any) -> Redis:
     """A client that answers in text and never retries, since a retried write may happen twice."""
-    defaults = {"max_connections": POOL_SIZE, "timeout": 30, "socket_timeout": None, "socket_connect_timeout": 5}
+    defaults = {
+        "max_connections": POOL_SIZE,
+        "timeout": 30,
+        "socket_timeout": None,
+        "socket_connect_timeout": 5,
+    }
     pool = BlockingConnectionPool.from_url(
         url, decode_responses=True, protocol=2, retry=Retry(NoBackoff(), 0), **(defaults | options)
     )
@@ -49,7 +54,9 @@ def connect(url: str, **options: Any) -> Redis:
 
 
 @asynccontextmanager
-async def open_stores(project: Project, settings: StoreSettings, processes: Processes) -> AsyncIterator[Stores]:
+async def open_stores(
+    project: Project, settings: StoreSettings, processes: Processes
+) -> AsyncIterator[Stores]:
     sockets = project.home / "sockets"
     if len(os.fsencode(sockets)) > MAX_SOCKET_PATH - len("/state"):
         sockets = Path(tempfile.mkdtemp(prefix="fracta-", dir="/tmp"))
@@ -86,7 +93,9 @@ async def _check_format(name: str, client: Redis, store: EmbeddedStore | None) -
             break
         except RedisError as error:
             if store and store.pid is None:
-                raise ToolError(f"The {name} store did not start: {store.last_words()}", "unavailable") from None
+                raise ToolError(
+                    f"The {name} store did not start: {store.last_words()}", "unavailable"
+                ) from None
             if time.monotonic() > deadline and not isinstance(error, BusyLoadingError):
                 message = f"The {name} store does not answer: {error} Check `stores.{name}`."
                 raise ToolError(message, "unavailable") from None

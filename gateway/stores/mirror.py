@@ -125,7 +125,9 @@ class Mirror:
                 while self._position < _number(change):
                     await self._advanced.wait()
         except TimeoutError:
-            raise ToolError("The state store stopped answering. Check whether the change took.", "unavailable") from None
+            raise ToolError(
+                "The state store stopped answering. Check whether the change took.", "unavailable"
+            ) from None
         return bool(changed)
 
     async def follow(self) -> None:

@@ -39,10 +39,14 @@ def interactive(capabilities: Mapping[str, Any]) -> Json:
 
 def own_meta(meta: Mapping[str, Any]) -> Json:
     """`_meta` without what concerns only one hop."""
-    return {key: value for key, value in meta.items() if not key.startswith(PREFIX) and key != "progressToken"}
+    return {
+        key: value for key, value in meta.items() if not key.startswith(PREFIX) and key != "progressToken"
+    }
 
 
-def result_for(body: bytes, fields: Fields, *, modern: bool, cacheable: bool = False, wrap: bool = False) -> bytes:
+def result_for(
+    body: bytes, fields: Fields, *, modern: bool, cacheable: bool = False, wrap: bool = False
+) -> bytes:
     """A result in the caller's era. Every value that both eras know stays as it was sent."""
     changes: dict[str, Raw | None] = {}
     if "_meta" in fields and SERVER_INFO.encode() in (stamp := bytes(fields["_meta"])) and stamp[:1] == b"{":

@@ -26,7 +26,9 @@ class RpcError(Exception):
 
     @property
     def body(self) -> bytes:
-        return encode({"code": self.code, "message": str(self), **({} if self.data is None else {"data": self.data})})
+        return encode(
+            {"code": self.code, "message": str(self), **({} if self.data is None else {"data": self.data})}
+        )
 
 
 class Inbound(msgspec.Struct):
