@@ -1,5 +1,6 @@
 """Checks every chain, and names the first record of each that is not as it was written."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -111,7 +112,7 @@ def archived_links(database: duckdb.DuckDBPyConnection, archive: Path, segment: 
         f"SELECT mac, end_seq, end_mac, result_digest, {_START_COLUMNS} {archive_rows([archive])} WHERE segment = ?",
         [segment],
     ).fetchall()
-    links: list[tuple[int, bytes, str]] = []
+    links: list[tuple[int | None, bytes, str]] = []
     for mac, end_seq, end_mac, digest, *fields in rows:
         start = Start(*fields)
         if end_seq is not None:
@@ -123,7 +124,7 @@ def archived_links(database: duckdb.DuckDBPyConnection, archive: Path, segment: 
         elif start.outcome == "unknown":
             start.outcome = None
         links.append((start.seq, encode_record(start), mac))
-    links.sort(key=lambda link: link[0])
+    links.sort(key=lambda link: math.inf if link[0] is None else link[0])
     return ((body, (mac or "").encode()) for _, body, mac in links)
 
 
