@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from gateway.toolkit.files import Document, Duration, Model, suggestion
 from strategies.definition.values import ParamType, typed
 
-type ColumnType = Literal["VARCHAR", "INT64", "FLOAT64", "BOOLEAN", "TIMESTAMP"]
+type ColumnType = Literal["VARCHAR", "INT64", "FLOAT64", "BOOLEAN", "TIMESTAMP", "JSON"]
 
 _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
 _PARAM_SPELLINGS = {"string": "str", "integer": "int", "boolean": "bool", "number": "float", "array": "list"}
@@ -95,9 +95,9 @@ class Table(Part):
 
 
 class Requires(Part):
-    graph: bool = False
+    graph: bool | None = None
     duckdb: bool = True
-    mcp: bool = False
+    mcp: bool | None = None
     sources: Words = Field(default=[])
     tables: Annotated[dict[str, Table], AfterValidator(_distinct)] = Field(default={})
     tools: Words | None = None

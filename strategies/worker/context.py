@@ -1,0 +1,85 @@
+"""`ctx.mcp`, `ctx.graph` and `ctx.run`: questions over the channel, from any number of threads."""
+
+import itertools
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from fracta_strategies import MCPGatewayClient, MCPToolError
+from fracta_strategies.base import GraphResult
+from strategies.worker.canonical import plain
+from strategies.worker.messages import Answer, Question, Via
+
+if TYPE_CHECKING:
+    from gateway.toolkit.sandbox import Channel
+
+
+class Line:
+    def __init__(self, channel: "Channel") -> None:
+        self._channel = channel
+        self._ids = itertools.count()
+        self._waiting: dict[int, Future[Answer]] = {}
+
+    def ask(self, via: Via, name: str, arguments: Mapping[str, Any] | None) -> Any:
+        if not isinstance(name, str) or not isinstance(arguments or {}, Mapping):
+            raise TypeError(f"ctx.{via} takes text and then a dict.")
+        values = plain(arguments or {})
+        question = Question(id=next(self._ids), via=via, name=name, arguments=values)
+        waiting = self._waiting[question.id] = Future()
+        if question.id == 0:
+            threading.Thread(target=self._listen, daemon=True).start()
+        self._channel.send(question)
+        answer = waiting.result()
+        if answer.problem:
+            raise MCPToolError(answer.problem.message, answer.problem.code)
+        return answer.value
+
+    def run(self, name: str, params: Mapping[str, Any] | None = None) -> Any:
+        return self.ask("run", name, params)
+
+    def _listen(self) -> None:
+        while True:
+            answer = msgspec.convert(self._channel.receive(), Answer)
+            self._waiting.pop(answer.id).set_result(answer)
+
+
+class Tools(MCPGatewayClient):
+    def __init__(self, line: Line) -> None:
+        super().__init__()
+        self._line = line
+
+    def list_tools(self) -> list[dict[str, Any]]:
+        return list(self._line.ask("tools", "", None))
+
+    def call_tool(self, name: str, arguments: Mapping[str, Any] | None = None) -> Any:
+        return self._line.ask("mcp", name, arguments)
+
+
+class Graph:
+    def __init__(self, line: Line) -> None:
+        self._line = line
+
+    def query(self, cypher: str, params: Mapping[str, Any] | None = None) -> GraphResult:
+        found = self._line.ask("graph", cypher, params)
+        return GraphResult(found["columns"], [[_entities(value) for value in row] for row in found["rows"]])
+
+    execute = query
+
+
+class Entity(dict[str, Any]):
+    """A node or an edge, whose parts are attributes too, as in FalkorDB's own client: `node.properties`."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+def _entities(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_entities(item) for item in value]
+    return Entity(value) if isinstance(value, dict) and "properties" in value else value

@@ -1,0 +1,48 @@
+"""DuckDB with everything pinned that would change a result, and locked to the cell's two folders."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import duckdb
+
+
+def connect(inputs: Path, memory: int) -> duckdb.DuckDBPyConnection:
+    work = Path.cwd()
+    connection = duckdb.connect(
+        config={
+            # More threads would change the order of groups and of float sums, and so would another limit.
+            "threads": 1,
+            "async_threads": 0,
+            "memory_limit": f"{memory // 2}B",
+            "temp_directory": str(work / "spill"),
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+        }
+    )
+    connection.execute(
+        f"""
+        SET GLOBAL TimeZone = 'UTC';
+        SET GLOBAL Calendar = 'gregorian';
+        SET allowed_directories = [{literal(f"{inputs}/")}, {literal(f"{work}/")}];
+        SET allowed_configs = ['TimeZone'];
+        SET enable_external_access = false;
+        SET lock_configuration = true;
+        SELECT setseed(0);
+        """
+    ).fetchall()
+    return connection
+
+
+def load(connection: duckdb.DuckDBPyConnection, files: Mapping[str, Path], changed: Collection[str] = ()) -> None:
+    for name, path in files.items():
+        kind = "TABLE" if name in changed else "VIEW"
+        source = f"read_parquet({literal(str(path))}, hive_partitioning = false)"
+        connection.execute(f"CREATE {kind} {identifier(name)} AS FROM {source}")
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

@@ -1,0 +1,30 @@
+"""A cell's life: connect while idle, take one order, answer it."""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from strategies.worker.database import connect
+from strategies.worker.jobs import run_job
+from strategies.worker.messages import JobOrder, RunOrder
+from strategies.worker.steps import Execution
+
+if TYPE_CHECKING:
+    from gateway.toolkit.sandbox import Channel, Limits
+
+PACKAGES = ("fracta_strategies",)
+
+# Imported once, before the fork, rather than by every run that needs them.
+for _name in ("pyarrow.dataset", "pyarrow.compute", "zoneinfo", "concurrent.futures.thread", "strategies.worker.sql"):
+    importlib.import_module(_name)
+
+
+def main(channel: "Channel", inputs: Path, limits: "Limits") -> None:
+    connection = connect(inputs, limits.memory)
+    order = msgspec.convert(channel.receive(), RunOrder | JobOrder)
+    if isinstance(order, RunOrder):
+        channel.send(Execution(order, inputs, connection, channel).run())
+    else:
+        channel.send(run_job(order, inputs, connection))

@@ -1,0 +1,70 @@
+"""What a cell and the gateway say to each other. Both sides import this."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from strategies.definition.ordering import Step
+
+type Via = Literal["mcp", "graph", "run", "tools"]
+
+
+class Message(msgspec.Struct, frozen=True, tag=True, kw_only=True):
+    pass
+
+
+class RunOrder(Message, frozen=True):
+    code: str
+    """The folder of `strategy.py`, among the inputs."""
+    tables: dict[str, str]
+    """Each table's Parquet file, among the inputs."""
+    changed_tables: list[str]
+    """Those that the code may write to. The rest are views, which cost no memory."""
+    params: dict[str, Any]
+    now: str
+    state: dict[str, Any]
+
+
+class JobOrder(Message, frozen=True):
+    function: str
+    request: dict[str, Any]
+
+
+class Planned(Message, frozen=True):
+    steps: list[Step]
+
+
+class StepDone(Message, frozen=True):
+    duration_ms: float
+
+
+class Question(Message, frozen=True):
+    id: int
+    via: Via
+    name: str
+    arguments: dict[str, Any]
+
+
+class Problem(msgspec.Struct, frozen=True):
+    message: str
+    code: str | int | None = None
+
+
+class Answer(Message, frozen=True):
+    id: int
+    value: Any = None
+    problem: Problem | None = None
+
+
+class Finished(Message, frozen=True):
+    result: msgspec.Raw
+    digest: str = ""
+    state: dict[str, Any] = {}
+
+
+class Failed(Message, frozen=True):
+    error: str
+    traceback: str = ""
+    partial_results: dict[str, Any] = {}
+    code: str | int | None = None
+    """Set when the cause is a tool's failure, which the strategy let through."""

@@ -1,0 +1,77 @@
+"""The sandbox, set up for strategies and SQL. It works the same with or without a gateway."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gateway.toolkit.files import ToolError
+from gateway.toolkit.sandbox import Processes, Sandbox
+from strategies.settings import StrategySettings
+from strategies.worker.messages import Failed, Finished, JobOrder
+
+MAX_JOBS = 8
+
+_OUTCOME = msgspec.json.Decoder[Finished | Failed](Finished | Failed)
+
+
+class Workers:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Callable[[], StrategySettings],
+        hidden: Sequence[Path] = (),
+        processes: Processes | None = None,
+    ) -> None:
+        self.sandbox = Sandbox("strategies.worker.main", folder, hidden, processes)
+        self.settings = settings
+        self._job_slots = asyncio.Semaphore(MAX_JOBS)
+
+    async def call(
+        self,
+        function: str,
+        request: Mapping[str, Any],
+        files: Mapping[str, Path] | None = None,
+        collect: Mapping[str, Path] | None = None,
+    ) -> dict[str, Any]:
+        """Runs our own `module:function` in a cell that can read `files`, and moves `collect` out of it."""
+        settings = self.settings()
+        async with self._job_slots, self.sandbox.cell(settings.limits, settings.timeout) as cell:
+            await cell.give(files or {})
+            await cell.send(JobOrder(function=function, request=dict(request)))
+            try:
+                outcome = await cell.receive(_OUTCOME)
+            except ToolError as error:
+                raise ToolError(f"The query stopped: {explained(error)} {cell.printed()[-500:]}".strip(), error.kind) from None
+            if isinstance(outcome, Failed):
+                raise ToolError(outcome.error)
+            for name, destination in (collect or {}).items():
+                await cell.take(name, destination)
+        return msgspec.json.decode(outcome.result, type=dict[str, Any])
+
+    async def sql(
+        self,
+        sql: str,
+        tables: Mapping[str, Path],
+        params: Mapping[str, Any] | Sequence[Any] | None = None,
+        limit: int = 100,
+        keep: Path | None = None,
+    ) -> dict[str, Any]:
+        """`columns`, the first `limit` `rows`, and `row_count`. `keep` gets all of the rows, as Parquet."""
+        names, files = as_inputs(tables)
+        request = {"sql": sql, "tables": names, "params": params, "limit": limit, "keep": keep is not None}
+        return await self.call("strategies.worker.sql:query", request, files, {"kept.parquet": keep} if keep else {})
+
+
+def as_inputs(tables: Mapping[str, Path]) -> tuple[dict[str, str], dict[str, Path]]:
+    """Each table's file name in a cell, and each such file's source. A table's name is never a path."""
+    names = {table: f"{number}.parquet" for number, table in enumerate(tables)}
+    return names, {names[table]: path for table, path in tables.items()}
+
+
+def explained(error: ToolError) -> str:
+    """Why a cell ended, with the remedy."""
+    limit = error.details.get("limit")
+    return f"{error}. Do less in one go, or raise `strategies.{limit}` in the settings." if limit else f"{error}."
