@@ -21,11 +21,15 @@ def is_loopback(url: str) -> bool:
         return name == "localhost"
 
 
+def is_private_channel(url: str) -> bool:
+    """Whether a credential may travel to it."""
+    return url.startswith("https://") or (url.startswith("http://") and is_loopback(url))
+
+
 def client_options(url: str, ca_file: str | None) -> dict[str, Any]:
     """Redirects are never followed, and loopback is never reached through a proxy."""
-    logging.getLogger("httpx2").setLevel(
-        logging.WARNING
-    )  # It logs whole URLs, and a webhook's is a credential.
+    # It logs whole URLs, and a webhook's is a credential.
+    logging.getLogger("httpx2").setLevel(logging.WARNING)
     trust = ssl.create_default_context(cafile=ca_file) if ca_file else True
     return {"timeout": TIMEOUT, "follow_redirects": False, "trust_env": not is_loopback(url), "verify": trust}
 

@@ -37,7 +37,7 @@ class Condition:
         code = _LITERAL.sub("''", expression)
         variables, bound = self._program.variables(), _BINDING.findall(code)
         _check_names(variables, bound, code)
-        self._reads = {name: _fields_read(name, code) for name in _VARIABLES if name in variables}
+        self.reads = {name: _fields_read(name, code) for name in _VARIABLES if name in variables}
         called = self._program.functions()
         self._functions = {
             name: function
@@ -49,7 +49,7 @@ class Condition:
     def __call__(self, facts: Mapping[str, Mapping[str, Any]]) -> object:
         needed = {
             name: facts[name] if fields is None else {key: facts[name][key] for key in fields if key in facts[name]}
-            for name, fields in self._reads.items()
+            for name, fields in self.reads.items()
         }
         question = encode(needed)
         if (result := self._results.get(question)) is None:
@@ -66,7 +66,7 @@ compile_condition = lru_cache(maxsize=4096)(Condition)
 
 @cache
 def _library(name: str) -> ModuleType:
-    """A module of the `cel` package, without running its `__init__`, which loads a whole terminal interface."""
+    """A module of `cel`, without running the package's `__init__`, which loads a terminal interface."""
     if "cel" not in sys.modules and (package := importlib.util.find_spec("cel")):
         sys.modules["cel"] = importlib.util.module_from_spec(package)
     return importlib.import_module(f"cel.{name}")

@@ -6,6 +6,8 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 
+import msgspec
+
 from gateway.access.caller import OPERATOR, SYSTEM, Caller, CallerKind
 from gateway.errors import ToolError
 from gateway.ids import new_id
@@ -110,6 +112,13 @@ class Directory:
         raise ToolError(
             f"A caller named {caller.name!r} exists. Choose another name, or revoke that one first.", "conflict"
         )
+
+    async def replace(self, caller: Caller) -> None:
+        """Stores a new state of a caller, and gives its descendants the new ancestry."""
+        await self._callers.put(caller.id, caller)
+        for child in self.all():
+            if child.parent and child.parent.id == caller.id:
+                await self.replace(msgspec.structs.replace(child, parent=caller))
 
     async def issue_token(self, caller: Caller) -> str:
         token = new_token()

@@ -4,6 +4,8 @@ import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import chain
 
 import msgspec
 
@@ -22,17 +24,18 @@ type Span = tuple[int, int]
 
 class Masker:
     def __init__(self) -> None:
-        self._values: set[str] = set()
-        self._index = _Index({})
+        self._known: dict[str, tuple[Spelling, ...]] = {}
+        self._index = _Index(())
 
     def learn(self, value: str) -> None:
-        if value not in self._values:
-            self._values.add(value)
-            # Replaced whole, since other threads mask too.
-            spellings = dict(self._index.spellings)
-            for spelling in spellings_of(value):
-                spellings[spelling.anchor] = (*spellings.get(spelling.anchor, ()), spelling)
-            self._index = _Index(spellings)
+        if value not in self._known:
+            self._known[value] = tuple(spellings_of(value))
+            self._index = _Index(tuple(self._known.values()))
+
+    def forget(self, value: str) -> None:
+        """For a value that is worthless now, such as an expired token."""
+        if self._known.pop(value, None):
+            self._index = _Index(tuple(self._known.values()))
 
     def json(self, data: bytes) -> bytes:
         """Masks a JSON document. It is the same object when it holds no secret."""
@@ -70,17 +73,28 @@ class Masker:
 
 
 class _Index:
-    def __init__(self, spellings: dict[bytes, tuple[Spelling, ...]]) -> None:
-        self.spellings = spellings
-        self._present: Callable[[bytes], list[bytes]] | None = None
+    """Never changed, since other threads mask too, and built only when first searched."""
+
+    def __init__(self, secrets: tuple[tuple[Spelling, ...], ...]) -> None:
+        self._secrets = secrets
+
+    @cached_property
+    def _spellings(self) -> dict[bytes, list[Spelling]]:
+        by_anchor: dict[bytes, list[Spelling]] = {}
+        for spelling in chain.from_iterable(self._secrets):
+            for anchor in spelling.anchors:
+                by_anchor.setdefault(anchor, []).append(spelling)
+        return by_anchor
+
+    @cached_property
+    def _anchors_in(self) -> Callable[[bytes], list[bytes]]:
+        return _searcher(list(self._spellings))
 
     def find(self, data: bytes) -> list[Span]:
         """Where secrets are: in order, and merged where they overlap."""
-        if self._present is None:
-            self._present = _searcher(list(self.spellings))
-        if not (anchors := self._present(data)):
+        if not (anchors := self._anchors_in(data)):
             return []
-        patterns = (spelling.pattern for anchor in anchors for spelling in self.spellings[anchor])
+        patterns = {spelling.pattern for anchor in anchors for spelling in self._spellings[anchor]}
         spans: list[Span] = []
         for start, end in sorted(found.span() for pattern in patterns for found in pattern.finditer(data)):
             if spans and start < spans[-1][1]:
@@ -101,7 +115,7 @@ def _searcher(anchors: list[bytes]) -> Callable[[bytes], list[bytes]]:
     options.encoding, options.max_mem = re2.Options.Encoding.LATIN1, 256 << 20
     automaton = re2.Set.SearchSet(options)
     for anchor in anchors:
-        automaton.Add(anchor)
+        automaton.Add(re2.escape(anchor))
     automaton.Compile()
     return lambda data: [anchors[number] for number in automaton.Match(data) or ()]
 

@@ -80,6 +80,10 @@ class Verdict:
     def listed(self) -> bool:
         return self.decision is None or not self.decision.hidden
 
+    @property
+    def reads_arguments(self) -> bool:
+        return any(rule.condition and "args" in rule.condition.reads for rules in self.levels.values() for rule in rules)
+
     def given(self, facts: Facts) -> Decision:
         if self.decision:
             return self.decision

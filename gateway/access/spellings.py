@@ -26,14 +26,15 @@ _BACKSLASHES = r"\\{0,15}+"
 class Spelling:
     """One text, under any escaping of its punctuation.
 
-    Encoders leave letters and digits alone, so a run of those is an `anchor` that a fast search finds in
+    Encoders leave letters and digits alone, so a run of those is an anchor that a fast search finds in
     every escaping. Only then is the exact `pattern` built and run.
     """
 
     def __init__(self, *variants: str) -> None:
         self._variants = variants
-        runs = _PLAIN_RUN.findall(variants[0][:_ANCHOR_REACH]) or [""]
-        self.anchor: bytes = max(runs, key=len).encode()
+        run = max(_PLAIN_RUN.findall(variants[0][:_ANCHOR_REACH]), key=len, default="")
+        foreign = next((character for character in variants[0] if not character.isascii()), None)
+        self.anchors = _character_anchors(foreign) if foreign and len(run) < 4 else {run.encode()}
 
     @cached_property
     def pattern(self) -> re.Pattern[bytes]:
@@ -54,6 +55,15 @@ def spellings_of(secret: str) -> Iterator[Spelling]:
     # A key in PEM is often printed, and so masked, a line at a time.
     if "\n" in secret.strip():
         yield from map(Spelling, _KEY_LINE.findall(secret))
+
+
+def _character_anchors(character: str) -> set[bytes]:
+    """For text in another script: something that each spelling of one of its characters holds."""
+    point, raw = ord(character), character.encode(errors="surrogatepass")
+    unit = character.encode("utf-16-be", errors="surrogatepass").hex()[:4]
+    numbers = [("u", unit), ("x", f"{point:x}"), ("%", raw.hex("%")), ("%25", raw.hex("%").replace("%", "%25"))]
+    forms = {mark + case(digits) for mark, digits in numbers for case in (str.lower, str.upper)}
+    return {raw, *(form.encode() for form in (*forms, f"{_ENTITIES.get(point, point)};", f"{point};"))}
 
 
 def _parts(secret: str) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""Approvals, limits, pins, breakers and alerts."""
+"""What stands between an allowed call and its dispatch, and how operators hear of trouble."""

@@ -1,0 +1,138 @@
+"""`fracta caller` and `fracta policy`."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gateway.toolkit.cli import ToolError, connect, json_option, note, printable, show, show_json
+
+EVERYONE = 100_000
+
+
+@click.group()
+def caller() -> None:
+    """See who can call, and stop one of them at once."""
+
+
+@caller.command("list")
+@json_option
+def list_callers(as_json: bool) -> None:
+    """List tokens, signed-in people, windows, agents and schedules."""
+    with connect() as gateway:
+        result = gateway.call("caller_list", limit=EVERYONE)
+    if as_json:
+        show_json(result)
+    else:
+        show(result["callers"], ["name", "kind", "roles", "parent", "status", "last_used", "seen"])
+
+
+@caller.command()
+@click.argument("name")
+def block(name: str) -> None:
+    """Refuse a caller and its descendants, and end their calls and streams."""
+    with connect() as gateway:
+        result = gateway.call("caller_block", name=name)
+    note(f"{result['name']} is {result['status']}. To undo: fracta caller unblock {result['name']}")
+
+
+@caller.command()
+@click.argument("name")
+def unblock(name: str) -> None:
+    """Lift a block."""
+    with connect() as gateway:
+        result = gateway.call("caller_unblock", name=name)
+    note(f"{result['name']} is {result['status']}.")
+
+
+@click.group()
+def policy() -> None:
+    """Ask what the policy decides, and what an edit would change."""
+
+
+@policy.command()
+@click.argument("tool", required=False)
+@click.argument("arguments", metavar="[JSON]", default="{}")
+@click.option("--caller", "--as", help="Whose call it would be; by default yours.")
+@click.option("--role", help="Instead of a caller: someone who has only this role.")
+@click.option("--seen", multiple=True, metavar="LABEL", help="Suppose that it has read data with this label.")
+@click.option("--replay", is_flag=True, help="Replay the audit log against the settings file as it is now.")
+@click.option("--against", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="An edited copy.")
+@click.option("--since", default="7d", show_default=True, help="How far back to replay.")
+@json_option
+def explain(
+    tool: str | None,
+    arguments: str,
+    caller: str | None,
+    role: str | None,
+    seen: tuple[str, ...],
+    replay: bool,
+    against: Path | None,
+    since: str,
+    as_json: bool,
+) -> None:
+    """Say which rule decides a call of TOOL, or replay the audit log against edited settings.
+
+    \b
+    fracta policy explain elastic.search '{"index": "hr-1"}' --role analyst
+    fracta policy explain --replay
+    fracta policy explain --against edited.yaml
+    """
+    if replay and tool and not against and Path(tool).is_file():
+        tool, against = None, Path(tool)
+    if bool(tool) == replay and not against:
+        raise click.UsageError("Give either a TOOL to explain, or --replay.")
+    settings = _text_of(against) if against else None
+    if tool:
+        question = {"arguments": _object(arguments), "caller": caller, "role": role, "seen": list(seen) or None}
+        name, question, render = "policy_explain", question | {"tool": tool}, _show_decision
+    else:
+        name, question, render = "policy_replay", {"since": since, "limit": EVERYONE}, _show_changes
+    with connect() as gateway:
+        result = gateway.call(name, settings=settings, **question)
+    (show_json if as_json else render)(result)
+
+
+@policy.command()
+@click.argument("tool")
+@json_option
+def who(tool: str, as_json: bool) -> None:
+    """List the roles and callers that may call TOOL."""
+    with connect() as gateway:
+        result = gateway.call("policy_who", tool=tool)
+    if as_json:
+        show_json(result)
+    else:
+        rows = [{"kind": kind} | row for kind in ("role", "caller") for row in result[f"{kind}s"]]
+        show(rows, empty=f"Nobody may call {tool}. Grant it to a role under `roles`.")
+
+
+def _text_of(path: Path) -> str:
+    from gateway.toolkit.files import read_text
+
+    return read_text(path)
+
+
+def _object(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise ToolError(f"""The arguments are not JSON ({error}). Write them as '{{"key": "value"}}'.""") from None
+
+
+def _show_decision(result: dict[str, Any]) -> None:
+    lines = [f"{result['decision']}: {result['tool']} for {result['caller']}", f"rule: {result['rule']}"]
+    click.echo(printable("\n".join(lines + ([f"reason: {result['reason']}"] if result["reason"] else []))))
+    if not result["exists"]:
+        note(f"There is no tool {result['tool']} now. List those that exist: fracta tools")
+
+
+def _show_changes(result: dict[str, Any]) -> None:
+    if result["changes"]:
+        show(result["changes"], ["calls", "caller", "tool", "was", "now", "rule", "arguments"])
+    note(f"{result['changed']:,} of {result['replayed']:,} calls would be decided differently.")
+    if result["undecided"]:
+        note(f"{result['undecided']:,} more could not be replayed: the log lacks their exact arguments.")
+    if result["truncated"]:
+        note("Older calls were left out, since there are too many. Narrow --since.")
