@@ -70,7 +70,9 @@ class Caller(msgspec.Struct, frozen=True, kw_only=True, dict=True, omit_defaults
     @cached_property
     def principal(self) -> "Caller":
         """Whose rights it uses. Rules and limits see this one, so no window, run or schedule escapes them."""
-        return next((caller for caller in self.lineage if caller.kind not in ("run", "window", "schedule")), self)
+        return next(
+            (caller for caller in self.lineage if caller.kind not in ("run", "window", "schedule")), self
+        )
 
     @cached_property
     def answerable(self) -> "tuple[Caller, ...]":

@@ -46,8 +46,12 @@ async def caller_list(call: Call, limit: Annotated[int, Field(ge=1)] = 500) -> J
 async def caller_block(call: Call, name: Annotated[str, "From caller_list."]) -> Json:
     """Refuses a caller and all its descendants until it is unblocked, and ends their calls and streams."""
     caller = find_caller(call.host, name)
-    if call.caller.descends_from(caller.id):
-        raise ToolError("That would block you too, and you could not undo it. Ask another operator.", "forbidden")
+    if caller.is_operator and not call.caller.is_operator:
+        raise ToolError(f"{caller.name} is an operator, and only an operator may block one.", "forbidden")
+    if caller.kind != "operator" and call.caller.descends_from(caller.id):
+        raise ToolError(
+            "That would block you too, and you could not undo it. Ask another operator.", "forbidden"
+        )
     return await _set_blocked(call, caller, True)
 
 

@@ -48,7 +48,9 @@ class Condition:
 
     def __call__(self, facts: Mapping[str, Mapping[str, Any]]) -> object:
         needed = {
-            name: facts[name] if fields is None else {key: facts[name][key] for key in fields if key in facts[name]}
+            name: facts[name]
+            if fields is None
+            else {key: facts[name][key] for key in fields if key in facts[name]}
             for name, fields in self.reads.items()
         }
         question = encode(needed)

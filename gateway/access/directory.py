@@ -110,7 +110,8 @@ class Directory:
                 return
             await self._callers.delete(caller.id)
         raise ToolError(
-            f"A caller named {caller.name!r} exists. Choose another name, or revoke that one first.", "conflict"
+            f"A caller named {caller.name!r} exists. Choose another name, or revoke that one first.",
+            "conflict",
         )
 
     async def replace(self, caller: Caller) -> None:
@@ -137,9 +138,13 @@ class Directory:
             return known
         check_name(label)
         if not known and sum(key.startswith(f"{caller.id}/") for key in self._callers) >= MAX_WINDOWS:
-            raise ToolError(f"This token has {MAX_WINDOWS:,} windows. Use a Fracta-Agent name again.", "limit")
+            raise ToolError(
+                f"This token has {MAX_WINDOWS:,} windows. Use a Fracta-Agent name again.", "limit"
+            )
         created = known.created if known else time.time()
-        window = Caller(id=window_id, name=f"{caller.name}/{label}", kind="window", parent=caller, created=created)
+        window = Caller(
+            id=window_id, name=f"{caller.name}/{label}", kind="window", parent=caller, created=created
+        )
         await self._callers.put(window.id, window)
         await self._names.put(window.name, window.id)
         return window
@@ -173,4 +178,6 @@ class Directory:
     async def save_sightings(self) -> None:
         if sightings := dict(self._unsaved_sightings):
             await self._mirror.state.hset("fracta:last-seen", mapping=sightings)  # type: ignore[arg-type]
-            self._unsaved_sightings = {k: at for k, at in self._unsaved_sightings.items() if sightings.get(k) != at}
+            self._unsaved_sightings = {
+                k: at for k, at in self._unsaved_sightings.items() if sightings.get(k) != at
+            }

@@ -60,7 +60,11 @@ async def policy_who(call: Call, tool: ToolName) -> Json:
         raise ToolError(f"There is no tool {tool[:200]!r}. {suggestion(tool, names)}", "not_found")
     roles = [_holder_of(role, policy) for role in policy.roles]
     callers = [caller for caller in host.callers.all() if not host.callers.bar(caller)]
-    return {"tool": target.name, "roles": _admitted(policy, roles, target), "callers": _admitted(policy, callers, target)}
+    return {
+        "tool": target.name,
+        "roles": _admitted(policy, roles, target),
+        "callers": _admitted(policy, callers, target),
+    }
 
 
 def _holder_of(role: str, policy: Policy) -> Caller:
@@ -75,7 +79,9 @@ def _admitted(policy: Policy, callers: list[Caller], tool: Tool) -> list[Json]:
         verdict = policy.verdict(caller, tool.name)
         if verdict.listed:
             covering = [rule.decision for rules in verdict.levels.values() for rule in rules]
-            rules = list(dict.fromkeys(each.rule for each in ([verdict.decision] if verdict.decision else covering)))
+            rules = list(
+                dict.fromkeys(each.rule for each in ([verdict.decision] if verdict.decision else covering))
+            )
             decision = verdict.decision.effect if verdict.decision else "conditional"
             rows.append({"name": caller.name, "decision": decision, "rules": rules})
     return rows

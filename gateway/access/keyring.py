@@ -39,7 +39,9 @@ class Keyring:
     @property
     def source(self) -> str:
         """Where the master key comes from."""
-        return next((name for name in ("FRACTA_KEY", "FRACTA_KEY_FILE") if os.environ.get(name)), str(self._own_key))
+        return next(
+            (name for name in ("FRACTA_KEY", "FRACTA_KEY_FILE") if os.environ.get(name)), str(self._own_key)
+        )
 
     def key_for(self, purpose: str) -> bytes:
         return _derive(self._keys.root, purpose)
@@ -59,7 +61,9 @@ class Keyring:
             wrapping = tuple(_derive(master, "keyring") for master in self._masters())
             if opened := _decrypt(wrapping, self._path.read_bytes(), "keyring"):
                 self._keys = msgspec.json.decode(opened, type=_DataKeys)
-                self._is_under_current = _decrypt(wrapping[:1], self._path.read_bytes(), "keyring") is not None
+                self._is_under_current = (
+                    _decrypt(wrapping[:1], self._path.read_bytes(), "keyring") is not None
+                )
                 return
         raise ToolError(
             f"The key from {self.source} does not open {self._path}. Supply the key that this state was made "
@@ -100,9 +104,13 @@ class Keyring:
             try:
                 key = Path(os.environ[self.source]).expanduser().read_bytes().removeprefix(b"\xef\xbb\xbf")
             except OSError as error:
-                raise ToolError(f"FRACTA_KEY_FILE cannot be read: {error}. Check the path.", "unavailable") from None
+                raise ToolError(
+                    f"FRACTA_KEY_FILE cannot be read: {error}. Check the path.", "unavailable"
+                ) from None
         if len(key.strip()) < MIN_KEY_LENGTH:
-            raise ToolError(f"The key from {self.source} is too short. Make one with: openssl rand -base64 32")
+            raise ToolError(
+                f"The key from {self.source} is too short. Make one with: openssl rand -base64 32"
+            )
         return key.strip()
 
 

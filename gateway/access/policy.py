@@ -64,7 +64,12 @@ class Facts:
 
     def variables(self, principal: Caller) -> dict[str, Any]:
         """An ancestor's rules are judged under the ancestor's name, since a child's name is freely chosen."""
-        who = {"id": principal.id, "name": principal.name, "user": principal.root.name, "mode": self.caller.mode}
+        who = {
+            "id": principal.id,
+            "name": principal.name,
+            "user": principal.root.name,
+            "mode": self.caller.mode,
+        }
         caller = who | {"roles": list(principal.effective_roles), "seen": self.seen}
         return {"args": self.arguments, "caller": caller, "tool": self.tool}
 
@@ -82,14 +87,23 @@ class Verdict:
 
     @property
     def reads_arguments(self) -> bool:
-        return any(rule.condition and "args" in rule.condition.reads for rules in self.levels.values() for rule in rules)
+        return any(
+            rule.condition and "args" in rule.condition.reads
+            for rules in self.levels.values()
+            for rule in rules
+        )
 
     def given(self, facts: Facts) -> Decision:
         if self.decision:
             return self.decision
-        judges = {(each.effective_roles, each.principal.id): each for each in facts.caller.answerable}.values()
+        judges = {
+            (each.effective_roles, each.principal.id): each for each in facts.caller.answerable
+        }.values()
         return _strictest(
-            [_decide(self.levels[each.effective_roles, each.allow], facts.variables(each.principal)) for each in judges]
+            [
+                _decide(self.levels[each.effective_roles, each.allow], facts.variables(each.principal))
+                for each in judges
+            ]
         )
 
 
@@ -102,9 +116,13 @@ class Policy:
                 self._roles.setdefault(name, []).insert(0, role)
         own = {name: _compile(name, parts) for name, parts in self._roles.items()}
         self._families = {name: self._family(name) for name in self._roles}
-        self._rules = {name: [rule for r in family for rule in own[r]] for name, family in self._families.items()}
+        self._rules = {
+            name: [rule for r in family for rule in own[r]] for name, family in self._families.items()
+        }
         self._verdicts: dict[tuple[Rights, str], Verdict] = {}
-        text = repr([(name, [part.model_dump() for part in self._roles[name]]) for name in sorted(self._roles)])
+        text = repr(
+            [(name, [part.model_dump() for part in self._roles[name]]) for name in sorted(self._roles)]
+        )
         self.version = hashlib.sha256(text.encode()).hexdigest()[:12]
 
     @property
@@ -159,7 +177,12 @@ class Policy:
         for roles, narrowing in rights:
             if narrowing is not None and not matches_any(narrowing, name):
                 return Verdict(NARROWED)
-            rules = [rule for role in roles for rule in self._rules.get(role, ()) if name_matcher(rule.pattern)(name)]
+            rules = [
+                rule
+                for role in roles
+                for rule in self._rules.get(role, ())
+                if name_matcher(rule.pattern)(name)
+            ]
             if denial := next((rule.decision for rule in rules if rule.decision.hidden), None):
                 return Verdict(denial)
             if not any(map(_grants, rules)):
@@ -170,7 +193,9 @@ class Policy:
         return Verdict(_strictest([_decide(rules, {}) for rules in levels.values()]))
 
 
-def facts_of(caller: Caller, seen: Iterable[str], tool: Mapping[str, Any], arguments: Mapping[str, Any]) -> Facts:
+def facts_of(
+    caller: Caller, seen: Iterable[str], tool: Mapping[str, Any], arguments: Mapping[str, Any]
+) -> Facts:
     return Facts(caller, sorted(seen), tool, arguments)
 
 

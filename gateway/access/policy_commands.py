@@ -58,7 +58,9 @@ def policy() -> None:
 @click.option("--role", help="Instead of a caller: someone who has only this role.")
 @click.option("--seen", multiple=True, metavar="LABEL", help="Suppose that it has read data with this label.")
 @click.option("--replay", is_flag=True, help="Replay the audit log against the settings file as it is now.")
-@click.option("--against", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="An edited copy.")
+@click.option(
+    "--against", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="An edited copy."
+)
 @click.option("--since", default="7d", show_default=True, help="How far back to replay.")
 @json_option
 def explain(
@@ -85,7 +87,12 @@ def explain(
         raise click.UsageError("Give either a TOOL to explain, or --replay.")
     settings = _text_of(against) if against else None
     if tool:
-        question = {"arguments": _object(arguments), "caller": caller, "role": role, "seen": list(seen) or None}
+        question = {
+            "arguments": _object(arguments),
+            "caller": caller,
+            "role": role,
+            "seen": list(seen) or None,
+        }
         name, question, render = "policy_explain", question | {"tool": tool}, _show_decision
     else:
         name, question, render = "policy_replay", {"since": since, "limit": EVERYONE}, _show_changes
@@ -118,7 +125,9 @@ def _object(text: str) -> Any:
     try:
         return json.loads(text)
     except ValueError as error:
-        raise ToolError(f"""The arguments are not JSON ({error}). Write them as '{{"key": "value"}}'.""") from None
+        raise ToolError(
+            f"""The arguments are not JSON ({error}). Write them as '{{"key": "value"}}'."""
+        ) from None
 
 
 def _show_decision(result: dict[str, Any]) -> None:

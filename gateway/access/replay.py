@@ -10,7 +10,7 @@ import msgspec
 from pydantic import Field
 
 from gateway.access.caller import Caller
-from gateway.access.policy import Decision, Policy, facts_of, matches_any
+from gateway.access.policy import Decision, Policy, facts_of, name_matcher
 from gateway.calls.builtin import tool
 from gateway.calls.call import Call, Tool
 from gateway.host import Host
@@ -51,22 +51,26 @@ class Draft:
         return cls(host, settings, host.policy_of(settings))
 
     def facts(self, tool: Tool) -> Json:
-        now, then = (_labels(each.servers.get(tool.server), tool) for each in (self.host.settings, self.settings))
+        now, then = (
+            _labels(each.servers.get(tool.server), tool) for each in (self.host.settings, self.settings)
+        )
         return tool.facts | {"labels": sorted(tool.labels - now | then)}
 
 
 def _labels(server: ServerSettings | None, tool: Tool) -> set[str]:
     if server is None:
         return set()
-    names = (tool.name, tool.name.removeprefix(f"{tool.server}."))
-    patterns = (pattern for pattern in server.tool_labels if any(matches_any([pattern], name) for name in names))
+    local_name = tool.name.removeprefix(f"{tool.server}.")
+    patterns = (pattern for pattern in server.tool_labels if name_matcher(pattern)(local_name))
     return {*server.labels, *(label for pattern in patterns for label in server.tool_labels[pattern])}
 
 
 @tool(roles=["auditor"], read_only=True)
 async def policy_replay(
     call: Call,
-    settings: Annotated[str | None, "The text of an edited settings file; by default the file on disk."] = None,
+    settings: Annotated[
+        str | None, "The text of an edited settings file; by default the file on disk."
+    ] = None,
     since: Annotated[Duration, "How far back to go, such as `24h`."] = 7 * 86400,
     limit: Annotated[int, Field(ge=1), "The most changes to list."] = 200,
 ) -> Json:
@@ -94,7 +98,13 @@ async def policy_replay(
         totals["replayed" if was and now else "undecided"] += row["calls"]
         if was and now and was.effect != now.effect:
             totals["changed"] += row["calls"]
-            change = {"caller": caller.name, "tool": target.name, "was": was.effect, "now": now.effect, "rule": now.rule}
+            change = {
+                "caller": caller.name,
+                "tool": target.name,
+                "was": was.effect,
+                "now": now.effect,
+                "rule": now.rule,
+            }
             example = {"calls": 0, "example": row["example"], "arguments": _arguments(row)}
             changes.setdefault(tuple(change.values()), change | example)["calls"] += row["calls"]
     listed = sorted(changes.values(), key=lambda change: -change["calls"])
@@ -107,7 +117,9 @@ async def _distinct_calls(call: Call, since: float) -> tuple[list[Json], bool]:
     rows: list[Json] = []
     page: Json = {}
     while len(rows) < MAX_DISTINCT_CALLS:
-        page = await call.invoke("audit_query", sql=_DISTINCT_CALLS, params=window, limit=PAGE, cursor=page.get("next"))
+        page = await call.invoke(
+            "audit_query", sql=_DISTINCT_CALLS, params=window, limit=PAGE, cursor=page.get("next")
+        )
         rows += page["rows"]
         if not page.get("next"):
             break

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from gateway.access.spellings import MIN_LENGTH
 from gateway.settings.validation import suggestion
-from gateway.toolkit.feature import Call, Host, Json, ToolError, tool
+from gateway.toolkit.feature import Call, Finding, Host, Json, ToolError, tool
 
 MAX_SECRET_LENGTH = 65_536
 
@@ -22,7 +22,7 @@ async def secret_set(call: Call, name: str, value: Annotated[str, Field(min_leng
     if len(value) > MAX_SECRET_LENGTH or "\0" in value:
         raise ToolError(f"A secret is text of up to {MAX_SECRET_LENGTH:,} characters. Check what was passed.")
     await call.host.secrets.set(name, value)
-    return {"name": name, "used_by": _users(call.host, name), "masked": len(value) >= MIN_LENGTH}
+    return {"name": name, "used_by": _users(call.host, name), "masked": len(value.strip()) >= MIN_LENGTH}
 
 
 @tool(roles=["auditor"], read_only=True)
@@ -41,6 +41,31 @@ async def secret_delete(call: Call, name: str) -> Json:
             f"There is no secret {name!r}. {suggestion(name, call.host.secrets.names())}", "not_found"
         )
     return {"name": name, "used_by": _users(call.host, name)}
+
+
+@tool(destructive=True)
+async def secret_rotate_key(call: Call) -> Json:
+    """Encrypt every secret under a new key. Old audit chains still verify, and no server restarts.
+
+    A master key that Fracta made is replaced too. One from the environment or a file is yours to replace.
+    """
+    secrets = call.host.secrets
+    has_new_master = await secrets.rotate_key()
+    unreadable = secrets.unreadable()
+    return {
+        "secrets": len(secrets.names()) - len(unreadable),
+        "unreadable": unreadable,
+        "key_source": secrets.keyring.source,
+        "master_key_changed": has_new_master,
+    }
+
+
+async def findings(host: Host) -> list[Finding]:
+    if unreadable := host.secrets.unreadable():
+        return [
+            Finding("secrets", False, f"stored under another key: {', '.join(unreadable)}. Set them again.")
+        ]
+    return [Finding("secrets", True, f"the master key comes from {host.secrets.keyring.source}")]
 
 
 def _users(host: Host, secret: str) -> list[str]:

@@ -71,7 +71,9 @@ def _write(path: Path, stored: Json, granted: Json) -> Json:
 
 def _path(url: str) -> Path:
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return state / "fracta" / "signins" / f"{hashlib.sha256(os.fsencode(base_url(url))).hexdigest()[:24]}.json"
+    return (
+        state / "fracta" / "signins" / f"{hashlib.sha256(os.fsencode(base_url(url))).hexdigest()[:24]}.json"
+    )
 
 
 @contextmanager

@@ -61,7 +61,12 @@ def _character_anchors(character: str) -> set[bytes]:
     """For text in another script: something that each spelling of one of its characters holds."""
     point, raw = ord(character), character.encode(errors="surrogatepass")
     unit = character.encode("utf-16-be", errors="surrogatepass").hex()[:4]
-    numbers = [("u", unit), ("x", f"{point:x}"), ("%", raw.hex("%")), ("%25", raw.hex("%").replace("%", "%25"))]
+    numbers = [
+        ("u", unit),
+        ("x", f"{point:x}"),
+        ("%", raw.hex("%")),
+        ("%25", raw.hex("%").replace("%", "%25")),
+    ]
     forms = {mark + case(digits) for mark, digits in numbers for case in (str.lower, str.upper)}
     return {raw, *(form.encode() for form in (*forms, f"{_ENTITIES.get(point, point)};", f"{point};"))}
 

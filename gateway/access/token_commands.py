@@ -50,7 +50,9 @@ def revoke_token(name: str, as_json: bool) -> None:
     if as_json:
         show_json(outcome)
     else:
-        note(f"Revoked {', '.join(outcome['revoked'])}.")
+        for done in ("blocked", "revoked"):
+            if outcome[done]:
+                note(f"{done.title()} {', '.join(outcome[done])}.")
 
 
 @click.group()
@@ -104,6 +106,26 @@ def delete_secret(name: str, as_json: bool) -> None:
             f"Deleted {name}."
             + "".join(f" {server} cannot start without it." for server in deleted["used_by"])
         )
+
+
+@secret.command("rotate-key")
+@json_option
+def rotate_key(as_json: bool) -> None:
+    """Encrypt every secret under a new key.
+
+    To replace a master key of your own, first restart with the new one in FRACTA_KEY or FRACTA_KEY_FILE and
+    the old one in FRACTA_PREVIOUS_KEY.
+    """
+    with connect() as gateway:
+        rotated = gateway.call("secret_rotate_key")
+    if as_json:
+        show_json(rotated)
+        return
+    note(f"Secrets encrypted under a new key: {rotated['secrets']}.")
+    if rotated["master_key_changed"]:
+        note(f"The master key is now the one in {rotated['key_source']}. The old one is no longer needed.")
+    else:
+        note(f"The master key in {rotated['key_source']} is the same. To replace it, see --help.")
 
 
 def _piped_value() -> str:

@@ -38,7 +38,7 @@ async def token_create(
     if replace and caller and caller.kind == "token" and caller.parent == parent:
         caller = msgspec.structs.replace(caller, roles=tuple(roles), expires=until)
         await host.callers.withdraw_tokens(caller)
-        await host.callers.register(caller)
+        await host.callers.replace(caller)
     else:
         caller = await host.callers.create(name, "token", roles, parent=parent, expires=until)
     token = await host.callers.issue_token(caller)
@@ -73,14 +73,24 @@ async def token_list(call: Call) -> Json:
 
 @tool(destructive=True)
 async def token_revoke(call: Call, name: str) -> Json:
-    """Revoke a caller for good. Its streams, calls, runs, schedules and children end with it."""
+    """Revoke a caller for good. Its streams, calls, runs, schedules and children end with it.
+
+    Someone who signs in through the identity provider is blocked instead, and loses all those too.
+    """
     host = call.host
     if (caller := host.callers.named(name)) is None:
         known = (other.name for other in host.callers.all() if other.kind == "token")
         raise ToolError(f"There is no token named {name!r}. {suggestion(name, known)}", "not_found")
     if caller.is_operator and not call.caller.is_operator:
         raise ToolError(f"{name} is an operator, and only an operator may revoke one.", "forbidden")
-    ended = await host.callers.revoke(caller)
+    if caller.kind == "oidc":
+        # A person cannot be given a new identity, so what is done to one must be reversible.
+        await host.callers.set_blocked(caller, True)
+        started = (each for each in host.callers.all() if each.descends_from(caller.id))
+        targets = [each for each in started if each.identity.id != caller.id]
+    else:
+        targets = [caller]
+    ended = [each for target in targets for each in await host.callers.revoke(target)]
     for each in ended:
         await host.events.publish("caller.revoked", {"id": each.id, "name": each.name}, about=each)
-    return {"revoked": [each.name for each in ended]}
+    return {"revoked": [each.name for each in ended], "blocked": [name] if caller.kind == "oidc" else []}

@@ -42,7 +42,7 @@ def of_error(host: Host, error: ToolError, *, from_backend: bool = False) -> Res
         headers["Retry-After"] = str(math.ceil(wait))
         status = 429 if error.kind == "limit" else status
     if isinstance(error, Unauthenticated):
-        status, headers["WWW-Authenticate"] = 401, challenge(host)
+        status, headers["WWW-Authenticate"] = 401, challenge(host, error)
     elif isinstance(error, UnsupportedMediaType):
         status = 415
     elif from_backend and status == 500:

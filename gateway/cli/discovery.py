@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from gateway.access.signins import stored_token
 from gateway.cli.client import Client
 from gateway.cli.output import note
 from gateway.errors import ToolError
@@ -51,7 +52,7 @@ def connect(*, keep: bool = False) -> Iterator[Client]:
 def remote_client() -> Client | None:
     if not (url := os.environ.get("FRACTA_URL")):
         return None
-    if not (token := os.environ.get("FRACTA_TOKEN")):
+    if not (token := os.environ.get("FRACTA_TOKEN") or stored_token(url)):
         raise ToolError(
             f"FRACTA_URL is set, but there is no token for it. Set FRACTA_TOKEN, or run: fracta signin {url}"
         )

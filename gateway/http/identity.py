@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING
 from starlette.requests import HTTPConnection
 
 from gateway.access.caller import Caller
+from gateway.access.oidc.resource import METADATA_PATH
+from gateway.access.oidc.settings import OIDC
 from gateway.errors import Refusal, ToolError, Unauthenticated
 
 if TYPE_CHECKING:
     from gateway.host import Host
 
 STRANGER = Caller(id="anonymous", name="anonymous", kind="token")
+NO_TOKEN = "no token"
 
 
 async def identify(host: "Host", authorization: str, window: str | None, source_ip: str | None) -> Caller:
@@ -19,8 +22,10 @@ async def identify(host: "Host", authorization: str, window: str | None, source_
     try:
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
-            message = "Send `Authorization: Bearer TOKEN`. `fracta token create NAME --role agent` makes a token."
-            raise Unauthenticated(message, rule="no token")
+            message = (
+                "Send `Authorization: Bearer TOKEN`. `fracta token create NAME --role agent` makes a token."
+            )
+            raise Unauthenticated(message, rule=NO_TOKEN)
         caller = host.callers.holder(token) or await _ask_features(host, token)
         if reason := host.callers.bar(caller):
             raise Unauthenticated(f"This token is {reason}. Ask an operator for access.", rule=reason)
@@ -44,13 +49,18 @@ async def authenticate(request: HTTPConnection) -> Caller:
     )
 
 
-def challenge(host: "Host") -> str:
+def challenge(host: "Host", problem: Unauthenticated) -> str:
     """The `WWW-Authenticate` header of a 401."""
-    return 'Bearer realm="fracta"'
+    fields = {"realm": "fracta", "error": None if problem.rule == NO_TOKEN else "invalid_token"}
+    if oidc := host.settings[OIDC]:
+        fields |= {"resource_metadata": f"{host.url}{METADATA_PATH}/mcp", "scope": " ".join(oidc.scopes)}
+    return "Bearer " + ", ".join(f'{name}="{value}"' for name, value in fields.items() if value)
 
 
 async def _ask_features(host: "Host", token: str) -> Caller:
     for feature in host.features:
         if feature.authenticate and (caller := await feature.authenticate(host, token)):
             return caller
-    raise Unauthenticated("This token is not known here. Check it, or ask for a new one.", rule="unknown token")
+    raise Unauthenticated(
+        "This token is not known here. Check it, or ask for a new one.", rule="unknown token"
+    )

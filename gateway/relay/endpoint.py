@@ -190,9 +190,9 @@ class Relay:
         headers: Headers = ()
         if isinstance(error, ToolError):
             problem, error = error, as_rpc_error(error)
-            error.status = 503 if problem.kind == "unavailable" else 400
+            error.status = {"unavailable": 503, "forbidden": 403}.get(problem.kind, 400)
             if isinstance(problem, Unauthenticated):
-                error.status, headers = 401, [(b"www-authenticate", challenge(self.host).encode())]
+                error.status, headers = 401, [(b"www-authenticate", challenge(self.host, problem).encode())]
             elif isinstance(problem, BadBody):
                 error.code, error.status, headers = (
                     messages.INVALID_REQUEST,

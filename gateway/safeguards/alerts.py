@@ -93,7 +93,11 @@ async def alert_list(
     async with state.pipeline(transaction=False) as reads:
         for alert_id in ids:
             reads.hgetall(ALERT + alert_id)
-        found = [fields for fields in await reads.execute() if fields and int(fields["rank"]) >= LEVELS.index(level)]
+        found = [
+            fields
+            for fields in await reads.execute()
+            if fields and int(fields["rank"]) >= LEVELS.index(level)
+        ]
     return {"alerts": [_shown(fields) for fields in found[:limit]], "truncated": len(found) > limit}
 
 

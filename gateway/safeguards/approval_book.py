@@ -94,7 +94,9 @@ class ApprovalBook:
         self._state = state
         self._open, self._decide, self._claim = map(state.register_script, (_OPEN, _DECIDE, _CLAIM))
 
-    async def open(self, request: Request, call: str, user: str, waiter: str, life: float, most: int) -> str | None:
+    async def open(
+        self, request: Request, call: str, user: str, waiter: str, life: float, most: int
+    ) -> str | None:
         """The id of the request for this `call`, which may be an earlier one. None if `user` has too many."""
         found: str | None = await self._open(
             args=[request.id, encode(request), call, user, waiter, time.time(), _milliseconds(life), most]
@@ -103,7 +105,9 @@ class ApprovalBook:
 
     async def decide(self, request_id: str, status: Status, by: str, note: str, life: float) -> Status:
         """Returns the status that it had. Only one that was `pending` is changed."""
-        before: Status = await self._decide(args=[request_id, status, by, note, time.time(), _milliseconds(life)])
+        before: Status = await self._decide(
+            args=[request_id, status, by, note, time.time(), _milliseconds(life)]
+        )
         return before
 
     async def claim(self, request_id: str, waiter: str) -> tuple[Status, str, str]:

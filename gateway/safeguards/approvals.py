@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from gateway.access.policy import Decision, facts_of
 from gateway.access.caller import Caller
+from gateway.access.policy import Decision, facts_of
 from gateway.calls.builtin import tool
 from gateway.calls.call import Call
 from gateway.errors import Refusal, ToolError
@@ -60,9 +60,13 @@ class Approvals:
         exact = encode([caller.identity.id, call.tool.name, _in_key_order(call.arguments)])
         fingerprint = hmac.digest(host.secrets.key_for("approvals"), exact, "sha256").hex()
         request = _described(call)
-        found = await self.book.open(request, fingerprint, caller.root.id, call.id, settings.expires, settings.max_pending)
+        found = await self.book.open(
+            request, fingerprint, caller.root.id, call.id, settings.expires, settings.max_pending
+        )
         if found is None:
-            message = f"{caller.root.name} has {settings.max_pending} calls awaiting approval. Wait for decisions."
+            message = (
+                f"{caller.root.name} has {settings.max_pending} calls awaiting approval. Wait for decisions."
+            )
             raise Refusal(message, "limit", rule=call.rule, retry_after=30)
         if found == request.id:
             shown = _shown(Entry(request, "pending", time.time() + settings.expires, None))
@@ -73,12 +77,16 @@ class Approvals:
 
 
 def _decision(call: Call, caller: Caller) -> Decision:
-    return call.host.policy.decide(facts_of(caller, call.host.seen.of(call.caller), call.tool.facts, call.arguments))
+    return call.host.policy.decide(
+        facts_of(caller, call.host.seen.of(call.caller), call.tool.facts, call.arguments)
+    )
 
 
 def _described(call: Call) -> Request:
     caller = call.caller
-    arguments = {key: "[secret]" if key in call.tool.sensitive else value for key, value in call.arguments.items()}
+    arguments = {
+        key: "[secret]" if key in call.tool.sensitive else value for key, value in call.arguments.items()
+    }
     # An ancestor who would have to ask too could otherwise start a child to ask, and answer it.
     asked_too = (member for member in caller.answerable if _decision(call, member).effect != "allow")
     return Request(
@@ -97,12 +105,16 @@ def _described(call: Call) -> Request:
 def _confirm_still_allowed(call: Call) -> None:
     if (decision := _decision(call, call.caller)).effect == "deny":
         call.decision = "deny"
-        raise Refusal(f"While this call waited, policy came to deny it ({decision.rule}).", rule=decision.rule)
+        raise Refusal(
+            f"While this call waited, policy came to deny it ({decision.rule}).", rule=decision.rule
+        )
 
 
 def _unapproved(call: Call, request_id: str, status: str, by: str, note: str) -> Refusal:
     if status == "denied":
-        message = f"{by} denied this call{f': {note.rstrip(".")}' if note else ''}. Do not repeat it unchanged."
+        message = (
+            f"{by} denied this call{f': {note.rstrip(".")}' if note else ''}. Do not repeat it unchanged."
+        )
         return Refusal(message, rule=call.rule, approval_id=request_id)
     if status == "expired":
         message = "The request for approval expired with no decision. Repeat the call to ask again."
@@ -158,7 +170,11 @@ async def approval_list(
     """Lists the calls that wait for a person's approval, oldest first, with their exact arguments."""
     book, found = call.use(Approvals).book, []
     for request_id in await book.recent():
-        if len(found) <= limit and (entry := await book.get(request_id)) and (decided or entry.status == "pending"):
+        if (
+            len(found) <= limit
+            and (entry := await book.get(request_id))
+            and (decided or entry.status == "pending")
+        ):
             found.append(_shown(entry))
     return {"approvals": found[:limit], "truncated": len(found) > limit}
 
@@ -173,13 +189,25 @@ async def approval_decide(
     """Approves one waiting call, once and with those exact arguments, or denies it."""
     host, book, by = call.host, call.use(Approvals).book, call.caller.name
     if (entry := await book.get(id)) is None:
-        raise ToolError(f"There is no request {id[:80]!r}; it may have expired. List them: fracta approvals", "not_found")
+        raise ToolError(
+            f"There is no request {id[:80]!r}; it may have expired. List them: fracta approvals", "not_found"
+        )
     if decision == "approve" and any(map(call.caller.descends_from, entry.request.interested)):
-        raise ToolError("A call cannot be approved by its own caller, or by a descendant. Ask someone else.", "forbidden")
+        raise ToolError(
+            "A call cannot be approved by its own caller, or by a descendant. Ask someone else.", "forbidden"
+        )
     status: Literal["approved", "denied"] = "approved" if decision == "approve" else "denied"
     before = await book.decide(id, status, by, host.masker.text(reason), host.settings[APPROVALS].expires)
     if before != "pending":
-        raise ToolError(f"The request {id} is already {before}. List the open ones: fracta approvals", "conflict")
-    outcome = {"id": id, "status": status, "caller": entry.request.caller, "tool": entry.request.tool, "decided_by": by}
+        raise ToolError(
+            f"The request {id} is already {before}. List the open ones: fracta approvals", "conflict"
+        )
+    outcome = {
+        "id": id,
+        "status": status,
+        "caller": entry.request.caller,
+        "tool": entry.request.tool,
+        "decided_by": by,
+    }
     await host.events.publish("approval.decided", outcome, about=host.callers.named(entry.request.caller))
     return outcome

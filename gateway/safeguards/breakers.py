@@ -39,7 +39,6 @@ class Breakers:
     def __init__(self, host: Host) -> None:
         self._host = host
         self.failing: dict[str, Breaker] = {}
-        host.secrets.watch(self._secret_changed)
 
     def admit(self, call: Call) -> None:
         server, settings = call.tool.server, self._host.settings[BREAKERS]
@@ -78,11 +77,6 @@ class Breakers:
             host.tasks.start(host.alert("critical", title, f"The last failure: {call.reply.problem}"))
         breaker.probe, breaker.shut_until = None, time.time() + settings.cooldown
 
-    def _secret_changed(self, name: str) -> None:
-        for backend in self._host.backends.all():
-            if backend.uses_secret(name):
-                self.failing.pop(backend.name, None)
-
 
 async def breakers(host: Host) -> AsyncIterator[Breakers]:
     yield Breakers(host)
@@ -104,4 +98,8 @@ async def server_breakers(call: Call) -> Json:
     """Shows each backend's circuit breaker on this replica: closed, open, or half-open (one call may try)."""
     failing = call.use(Breakers).failing
     breakers = {each.name: failing.get(each.name) or Breaker(each) for each in call.host.backends.all()}
-    return {"breakers": [{"server": name, "state": b.state, "failures": b.failures} for name, b in breakers.items()]}
+    return {
+        "breakers": [
+            {"server": name, "state": b.state, "failures": b.failures} for name, b in breakers.items()
+        ]
+    }

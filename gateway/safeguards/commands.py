@@ -87,7 +87,9 @@ def alert() -> None:
 
 
 @alert.command("list")
-@click.option("--level", type=click.Choice(["info", "warning", "critical", "emergency"]), help="The least to show.")
+@click.option(
+    "--level", type=click.Choice(["info", "warning", "critical", "emergency"]), help="The least to show."
+)
 @click.option("--all", "acknowledged", is_flag=True, help="Include acknowledged alerts.")
 @json_option
 def list_alerts(level: str | None, acknowledged: bool, as_json: bool) -> None:
@@ -96,7 +98,15 @@ def list_alerts(level: str | None, acknowledged: bool, as_json: bool) -> None:
         result = gateway.call("alert_list", level=level, acknowledged=acknowledged, limit=EVERYTHING)
     if as_json:
         return show_json(result)
-    columns = ["id", "level", "count", "last", *(["acknowledged_by"] if acknowledged else []), "title", "detail"]
+    columns = [
+        "id",
+        "level",
+        "count",
+        "last",
+        *(["acknowledged_by"] if acknowledged else []),
+        "title",
+        "detail",
+    ]
     return show(result["alerts"], columns, empty="No alert is open.")
 
 

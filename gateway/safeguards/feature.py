@@ -7,7 +7,9 @@ from gateway.safeguards import alerts, approvals, breakers, limits, pins, settin
 
 async def findings(host: Host) -> list[Finding]:
     changed, failures = host.use(pins.Pins).changed, host.use(webhooks.Webhooks).failures
-    detail = f"changed: {', '.join(changed)}. Review them: fracta pin list" if changed else "no tool has changed"
+    detail = (
+        f"changed: {', '.join(changed)}. Review them: fracta pin list" if changed else "no tool has changed"
+    )
     return [Finding("pins", not changed, detail)] + [
         Finding(f"webhooks[{number}]", False, f"{failures[hook.url]}. Check its entry and its receiver.")
         for number, hook in enumerate(host.settings[settings.WEBHOOKS])

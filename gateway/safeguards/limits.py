@@ -89,9 +89,13 @@ class Limiter:
         key = (caller.principal.id, caller.effective_roles, tool.name)
         if (quotas := self._quotas.get(key)) is None:
             # No limit may keep the local operator from lifting it.
-            is_upkeep = caller.principal.kind == "system" or (caller.principal.kind == "operator" and not tool.is_backend)
+            is_upkeep = caller.principal.kind == "system" or (
+                caller.principal.kind == "operator" and not tool.is_backend
+            )
             is_free = is_upkeep or tool.name == WRAPPER
-            quotas = self._quotas[key] = () if is_free else quotas_of(host.policy, host.settings[LIMITS], caller, tool.name)
+            quotas = self._quotas[key] = (
+                () if is_free else quotas_of(host.policy, host.settings[LIMITS], caller, tool.name)
+            )
         return quotas
 
     async def _count(self) -> None:
@@ -103,7 +107,9 @@ class Limiter:
             self._is_counting = False
 
     async def _settle(self, batch: dict[Claim, list[asyncio.Future[None]]]) -> None:
-        claims = [([quota[:4] for quota in quotas], spend, len(calls)) for (quotas, spend), calls in batch.items()]
+        claims = [
+            ([quota[:4] for quota in quotas], spend, len(calls)) for (quotas, spend), calls in batch.items()
+        ]
         try:
             async with asyncio.timeout(self._host.settings.stores.grace):
                 answers = await self._spend(args=[encode(claims)])
@@ -116,7 +122,9 @@ class Limiter:
                 if place < fit:
                     admitted.set_result(None)
                 else:
-                    admitted.set_exception(_uncounted() if stopper is None else _exceeded(quotas[stopper], wait / 1000))
+                    admitted.set_exception(
+                        _uncounted() if stopper is None else _exceeded(quotas[stopper], wait / 1000)
+                    )
 
 
 def _uncounted() -> Refusal:
@@ -126,7 +134,9 @@ def _uncounted() -> Refusal:
 
 def _exceeded(quota: Quota, wait: float) -> Refusal:
     if not quota.period:
-        message = f"The call budget is spent ({quota.rule}). Retrying will not help: ask an operator to raise it."
+        message = (
+            f"The call budget is spent ({quota.rule}). Retrying will not help: ask an operator to raise it."
+        )
         return Refusal(message, "limit", rule=quota.rule)
     message = f"The rate limit is reached ({quota.rule}). Retry in {math.ceil(wait)} s."
     return Refusal(message, "limit", rule=quota.rule, retry_after=wait)

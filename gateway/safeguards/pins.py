@@ -58,8 +58,8 @@ class Pins:
         async with self._host.state.pipeline(transaction=True) as writes:
             if self._host.backends.get(server) is None:
                 writes.delete(DEFINITIONS + server).srem(SERVERS, server)
-            for tool in self._host.tools.of(server):
-                writes.sadd(SERVERS, server).hsetnx(DEFINITIONS + server, tool.name, self._text(tool))
+            for each in self._host.tools.of(server):
+                writes.sadd(SERVERS, server).hsetnx(DEFINITIONS + server, each.name, self._text(each))
             await writes.execute()
         await self.load(server)
         await self._report(server)
@@ -75,7 +75,9 @@ class Pins:
         if tool.name not in self.changed:
             return row
         pinned = str(await self._host.state.hget(DEFINITIONS + tool.server, tool.name))
-        lines = difflib.unified_diff(pinned.split("\n"), self._text(tool).split("\n"), "pinned", "now", lineterm="")
+        lines = difflib.unified_diff(
+            pinned.split("\n"), self._text(tool).split("\n"), "pinned", "now", lineterm=""
+        )
         return row | {"status": "held" if tool.name in self.held else "changed", "diff": "\n".join(lines)}
 
     def _text(self, tool: Tool) -> str:
@@ -83,19 +85,25 @@ class Pins:
         return self._host.masker.text(json.dumps(tool.definition, indent=2, sort_keys=True))
 
     async def _report(self, server: str) -> None:
-        digests = {name: self.digest(tool) for name, tool in sorted(self.changed.items()) if tool.server == server}
+        digests = {
+            name: self.digest(tool) for name, tool in sorted(self.changed.items()) if tool.server == server
+        }
         key = f"pin:{server}:{_digest(repr(digests))}"
         is_news, self._reported[server] = self._reported.get(server) != key, key
         if not (digests and is_news):
             return
         held = not self.held.isdisjoint(digests)
-        await self._host.events.publish("pin.changed", {"server": server, "tools": list(digests), "held": held})
+        await self._host.events.publish(
+            "pin.changed", {"server": server, "tools": list(digests), "held": held}
+        )
         subject = next(iter(digests)) if len(digests) == 1 else f"{len(digests)} tools of {server}"
         detail = (
             f"Changed since pinning{', and held' if held else ''}: {', '.join(digests)}. "
             "See the difference with `fracta pin list`, then run `fracta pin accept TOOL`."
         )
-        await self._host.alert("critical" if held else "warning", f"The definition of {subject} changed", detail, key=key)
+        await self._host.alert(
+            "critical" if held else "warning", f"The definition of {subject} changed", detail, key=key
+        )
 
 
 def _digest(text: str) -> str:
@@ -136,7 +144,9 @@ async def pin_list(
 ) -> Json:
     """Lists backend tools with the state of their pins. Changed ones come first, each with a `diff`."""
     service = call.use(Pins)
-    tools = service.changed.values() if changed else (each for each in call.host.tools.all() if each.is_backend)
+    tools = (
+        service.changed.values() if changed else (each for each in call.host.tools.all() if each.is_backend)
+    )
     found = [each for each in tools if name_matcher(tool)(each.name)]
     found.sort(key=lambda each: (each.name not in service.changed, each.name))
     return {"pins": [await service.shown(each) for each in found[:limit]], "truncated": len(found) > limit}
@@ -151,9 +161,13 @@ async def pin_accept(
     """Pins a changed tool's present definition, which releases it if it was held."""
     service = call.use(Pins)
     if (changed := service.changed.get(tool)) is None:
-        raise ToolError(f"No tool {tool[:200]!r} differs from its pin. See which do: fracta pin list", "not_found")
+        raise ToolError(
+            f"No tool {tool[:200]!r} differs from its pin. See which do: fracta pin list", "not_found"
+        )
     if digest not in (None, service.digest(changed)):
-        raise ToolError(f"{tool} has changed again since that diff. Look once more: fracta pin list", "conflict")
+        raise ToolError(
+            f"{tool} has changed again since that diff. Look once more: fracta pin list", "conflict"
+        )
     shown = await service.shown(changed)
     await service.accept(changed, call.caller.name)
     return shown | {"status": "pinned"}

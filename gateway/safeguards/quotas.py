@@ -8,7 +8,13 @@ from gateway.access.policy import Policy, name_matcher
 from gateway.safeguards.settings import ROLE_LIMITS, Limit
 
 EVERYONE = "everyone"
-PERIODS = {"calls_per_second": 1, "calls_per_minute": 60, "calls_per_hour": 3600, "calls_per_day": 86400, "calls": 0}
+PERIODS = {
+    "calls_per_second": 1,
+    "calls_per_minute": 60,
+    "calls_per_hour": 3600,
+    "calls_per_day": 86400,
+    "calls": 0,
+}
 
 
 class Quota(NamedTuple):

@@ -87,9 +87,17 @@ class BreakerSettings(Tidy):
 Limits = Annotated[list[Limit], BeforeValidator(_listed)]
 Webhooks = Annotated[list[Webhook], BeforeValidator(_listed)]
 
-WEBHOOKS: Section[list[Webhook]] = Section("webhooks", Webhooks, list, "Where alerts and requests for approval go.")
-APPROVALS = Section("approvals", ApprovalSettings, ApprovalSettings, "How calls that policy marks `ask` wait.")
+WEBHOOKS: Section[list[Webhook]] = Section(
+    "webhooks", Webhooks, list, "Where alerts and requests for approval go."
+)
+APPROVALS = Section(
+    "approvals", ApprovalSettings, ApprovalSettings, "How calls that policy marks `ask` wait."
+)
 LIMITS: Section[list[Limit]] = Section("limits", Limits, list, "Rate limits and budgets, whatever the role.")
-ROLE_LIMITS: Section[list[Limit]] = Section("limits", Limits, list, "Its rate limits and budgets: one, or a list.")
+ROLE_LIMITS: Section[list[Limit]] = Section(
+    "limits", Limits, list, "Its rate limits and budgets: one, or a list."
+)
 PINS = Section("pins", PinSettings, PinSettings, "What happens when a backend changes a tool's definition.")
-BREAKERS = Section("breakers", BreakerSettings, BreakerSettings, "When calls to a failing backend are cut off.")
+BREAKERS = Section(
+    "breakers", BreakerSettings, BreakerSettings, "When calls to a failing backend are cut off."
+)

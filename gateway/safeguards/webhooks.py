@@ -47,7 +47,9 @@ class Webhooks:
                 self._queues[name] = deque(maxlen=MAX_QUEUED)
                 self._host.tasks.start(self._drain(name, number, hook))
             if len(self._queues[name]) == MAX_QUEUED:
-                log.warning("webhooks[%d] is %d notices behind, so the oldest is dropped.", number, MAX_QUEUED)
+                log.warning(
+                    "webhooks[%d] is %d notices behind, so the oldest is dropped.", number, MAX_QUEUED
+                )
             self._queues[name].append(body)
 
     async def _drain(self, name: str, number: int, hook: Webhook) -> None:
@@ -69,7 +71,9 @@ class Webhooks:
             url = resolve(hook.url)
             headers = {"Content-Type": "application/json"} | {k: resolve(v) for k, v in hook.headers.items()}
             if hook.secret:
-                headers["Fracta-Signature"] = "sha256=" + hmac.digest(resolve(hook.secret).encode(), body, "sha256").hex()
+                headers["Fracta-Signature"] = (
+                    "sha256=" + hmac.digest(resolve(hook.secret).encode(), body, "sha256").hex()
+                )
             client = await open_client(url, hook.ca_file and str(self._host.project.root / hook.ca_file))
         except ToolError as error:
             return str(error)
@@ -86,7 +90,10 @@ async def _post(client: "AsyncClient", url: str, headers: dict[str, str], body: 
     for pause in PAUSES:
         await asyncio.sleep(pause)
         try:
-            async with asyncio.timeout(TIMEOUT), client.stream("POST", url, headers=headers, content=body) as reply:
+            async with (
+                asyncio.timeout(TIMEOUT),
+                client.stream("POST", url, headers=headers, content=body) as reply,
+            ):
                 status = reply.status_code
         except (HTTPError, InvalidURL, TimeoutError, UnicodeError) as error:
             failure = f"it could not be reached ({type(error).__name__})"
@@ -103,10 +110,14 @@ async def webhooks(host: Host) -> AsyncIterator[Webhooks]:
 
 async def announce_alert(host: Host, event: Event) -> None:
     alert = event.data
-    host.use(Webhooks).send(event, alert["level"], f"[{alert['level']}] {alert['title']}\n{alert['detail']}".strip())
+    host.use(Webhooks).send(
+        event, alert["level"], f"[{alert['level']}] {alert['title']}\n{alert['detail']}".strip()
+    )
 
 
 async def announce_request(host: Host, event: Event) -> None:
     request = event.data
-    text = f"{request['caller']} asks to call {request['tool']}. Run `fracta approvals` to see {request['id']}."
+    text = (
+        f"{request['caller']} asks to call {request['tool']}. Run `fracta approvals` to see {request['id']}."
+    )
     host.use(Webhooks).send(event, "warning", text)

@@ -10,7 +10,9 @@ from gateway.toolkit.cli import Client, note
 @click.argument("url")
 @click.option("--device", is_flag=True, help="Sign in with a code, in a browser on another machine.")
 @click.option("--no-browser", is_flag=True, help="Print the address instead of opening it.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="For a provider that wants a fixed one.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="For a provider that wants a fixed one."
+)
 def signin(url: str, device: bool, no_browser: bool, port: int) -> None:
     """Sign in to the gateway at URL through its identity provider."""
     import threading
@@ -27,7 +29,9 @@ def signin(url: str, device: bool, no_browser: bool, port: int) -> None:
     url = signins.base_url(url)
     attempt = SignIn.to(url)
     if device:
-        granted = attempt.on_another_device(lambda address, code: note(f"Enter the code {code} at: {address}"))
+        granted = attempt.on_another_device(
+            lambda address, code: note(f"Enter the code {code} at: {address}")
+        )
     else:
         granted = attempt.in_browser(port, visit)
     tools = Client(url, granted["access_token"]).tools()

@@ -33,6 +33,8 @@ def fetch(url: str, ca_file: str | None, form: Mapping[str, str] | None = None) 
 def discover(issuer: str, ca_file: str | None) -> Json:
     metadata = fetch(f"{issuer.rstrip('/')}/.well-known/openid-configuration", ca_file)
     if metadata.get("issuer") != issuer:
-        message = f"The provider calls itself {metadata.get('issuer')!r}, not {issuer!r}. Correct `oidc.issuer`."
+        message = (
+            f"The provider calls itself {metadata.get('issuer')!r}, not {issuer!r}. Correct `oidc.issuer`."
+        )
         raise ToolError(message, "unavailable")
     return metadata

@@ -39,7 +39,10 @@ class Oidc:
         if self._verifier is None or settings is not self._settings:
             self._settings, self._remembered = settings, {}
             ca_file = settings.ca_file and str(self._host.project.root / settings.ca_file)
-            if not self._verifier or (self._verifier.issuer, self._verifier.ca_file) != (settings.issuer, ca_file):
+            if not self._verifier or (self._verifier.issuer, self._verifier.ca_file) != (
+                settings.issuer,
+                ca_file,
+            ):
                 self._verifier = Verifier(settings.issuer, ca_file)
         return self._verifier
 
@@ -64,7 +67,9 @@ class Oidc:
             await callers.replace(msgspec.structs.replace(known, roles=roles))
         name = name_of(claims, settings)
         if not roles:
-            message = f"{name} is in no group that has a role here. Ask an operator to map one in `oidc.roles`."
+            message = (
+                f"{name} is in no group that has a role here. Ask an operator to map one in `oidc.roles`."
+            )
             raise Refusal(message, rule=f"no role for {name}")
         if known:
             return msgspec.structs.replace(known, roles=roles)
@@ -87,7 +92,9 @@ def roles_of(claims: Json, settings: OidcSettings) -> tuple[str, ...]:
     if isinstance(value, str):
         value = value.split() if settings.roles_claim in ("scope", "scp") else [value]
     groups = {"*", *map(str, value if isinstance(value, list | dict) else ())}
-    return tuple(dict.fromkeys(role for group in settings.roles if group in groups for role in settings.roles[group]))
+    return tuple(
+        dict.fromkeys(role for group in settings.roles if group in groups for role in settings.roles[group])
+    )
 
 
 def _claim(claims: object, path: str) -> object:
@@ -117,7 +124,9 @@ async def findings(host: "Host") -> list[Finding]:
     unknown = {role for roles in settings.roles.values() for role in roles} - set(host.policy.roles)
     problem = verifier.failure
     if unknown or not settings.roles:
-        problem = f"Map groups to roles that exist in `oidc.roles`. Unknown: {', '.join(sorted(unknown)) or 'none'}"
+        problem = (
+            f"Map groups to roles that exist in `oidc.roles`. Unknown: {', '.join(sorted(unknown)) or 'none'}"
+        )
     return [Finding("oidc", problem is None, problem or f"{settings.issuer} publishes its keys")]
 
 
@@ -125,7 +134,9 @@ async def _metadata(request: Request) -> JSONResponse:
     """RFC 9728."""
     host: Host = request.app.state.host
     if (settings := host.settings[OIDC]) is None:
-        return JSONResponse({"error": "This gateway has no `oidc` settings, and takes only its own tokens."}, 404)
+        return JSONResponse(
+            {"error": "This gateway has no `oidc` settings, and takes only its own tokens."}, 404
+        )
     metadata = {
         "resource": f"{host.url}/mcp",
         "resource_name": "Fracta",

@@ -38,11 +38,15 @@ class SignIn:
             raise ToolError(f"{url} has no `oidc` settings. Ask for a token, and set FRACTA_TOKEN.") from None
         # Otherwise one server could collect the tokens that are meant for another.
         if (resource := str(gateway.get("resource"))) != f"{url}/mcp":
-            raise ToolError(f"The gateway calls itself {resource}. Sign in there, or correct its `public_url`.")
+            raise ToolError(
+                f"The gateway calls itself {resource}. Sign in there, or correct its `public_url`."
+            )
         if not (gateway.get("fracta_client_id") and gateway.get("authorization_servers")):
             raise ToolError(f"{url} names no client for the CLI. Ask its operator to set `oidc.client_id`.")
         provider = discover(gateway["authorization_servers"][0], ca_file)
-        identity = [scope for scope in IDENTITY_SCOPES if scope in provider.get("scopes_supported", ["openid"])]
+        identity = [
+            scope for scope in IDENTITY_SCOPES if scope in provider.get("scopes_supported", ["openid"])
+        ]
         scope = " ".join(dict.fromkeys([*identity, *gateway.get("scopes_supported", [])]))
         return cls(provider, gateway["fracta_client_id"], resource, scope, ca_file)
 
@@ -62,7 +66,10 @@ class SignIn:
             endpoint = self._endpoint("authorization_endpoint")
             visit(f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}")
             answer = callback.wait()
-        issuer, promised = self.provider["issuer"], self.provider.get("authorization_response_iss_parameter_supported")
+        issuer, promised = (
+            self.provider["issuer"],
+            self.provider.get("authorization_response_iss_parameter_supported"),
+        )
         if answer.get("iss", None if promised else issuer) != issuer:
             raise ToolError(f"The answer did not come from {issuer}. Sign in again.")
         code = _granted(answer, "code")["code"]
@@ -72,7 +79,10 @@ class SignIn:
     def on_another_device(self, tell: Callable[[str, str], None]) -> Json:
         offer = _granted(self._post("device_authorization_endpoint", {"scope": self.scope}), "device_code")
         tell(offer.get("verification_uri_complete") or offer["verification_uri"], offer["user_code"])
-        form = {"grant_type": "urn:ietf:params:oauth:grant-type:device_code", "device_code": offer["device_code"]}
+        form = {
+            "grant_type": "urn:ietf:params:oauth:grant-type:device_code",
+            "device_code": offer["device_code"],
+        }
         pause = float(offer.get("interval", 5))
         while True:
             time.sleep(pause)
@@ -98,7 +108,9 @@ class SignIn:
 def _granted(answer: Json, wanted: str) -> Json:
     if wanted not in answer:
         why = answer.get("error_description") or answer.get("error") or f"it sent no {wanted}"
-        raise ToolError(f"The provider refused the sign-in: {why}. Try again, or ask its administrator.", "forbidden")
+        raise ToolError(
+            f"The provider refused the sign-in: {why}. Try again, or ask its administrator.", "forbidden"
+        )
     return answer
 
 
@@ -111,7 +123,9 @@ class _Callback(HTTPServer):
         try:
             super().__init__(("127.0.0.1", port), _CallbackPage)
         except OSError as error:
-            raise ToolError(f"Port {port} cannot be used ({error.strerror}). Choose another with --port.") from None
+            raise ToolError(
+                f"Port {port} cannot be used ({error.strerror}). Choose another with --port."
+            ) from None
         self.state = state
         self.answer: dict[str, str] | None = None
 
@@ -134,7 +148,9 @@ class _CallbackPage(BaseHTTPRequestHandler):
         self.send_response(200 if is_ours else 400)
         self.send_header("Content-Type", "text/plain")
         self.end_headers()
-        self.wfile.write(b"Return to the terminal." if is_ours else b"This is not the sign-in that is under way.")
+        self.wfile.write(
+            b"Return to the terminal." if is_ours else b"This is not the sign-in that is under way."
+        )
         if is_ours:
             self.server.answer = answer
 

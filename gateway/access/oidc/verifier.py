@@ -87,7 +87,9 @@ class Verifier:
         if keys := self._matching(key_id, algorithm):
             return PyJWK(keys[0], algorithm)
         if self.failure:
-            message = "The identity provider's keys cannot be fetched. Try again; `fracta doctor` gives the cause."
+            message = (
+                "The identity provider's keys cannot be fetched. Try again; `fracta doctor` gives the cause."
+            )
             raise Refusal(message, "unavailable", rule="identity provider unreachable", retry_after=5)
         raise _rejected("is signed with a key that the provider does not publish")
 
@@ -95,7 +97,9 @@ class Verifier:
         if time.monotonic() - self._fetched > KEYS_USABLE_FOR:
             return []
         signing = (key for key in self._keys if key.get("use", "sig") == "sig")
-        return [key for key in signing if key_id in (None, key.get("kid")) and key.get("alg") in (None, algorithm)]
+        return [
+            key for key in signing if key_id in (None, key.get("kid")) and key.get("alg") in (None, algorithm)
+        ]
 
     def _published_keys(self) -> list[Json]:
         address = str(discover(self.issuer, self.ca_file).get("jwks_uri"))

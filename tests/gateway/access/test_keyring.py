@@ -15,7 +15,11 @@ def _no_key_from_outside(monkeypatch):
 
 def test_rotation_keeps_derived_keys_and_retires_the_master_key(tmp_path):
     ring, replica = Keyring(tmp_path), Keyring(tmp_path)
-    audit_key, old_master, sealed = ring.key_for("audit"), (tmp_path / "key").read_bytes(), ring.seal("a", b"one")
+    audit_key, old_master, sealed = (
+        ring.key_for("audit"),
+        (tmp_path / "key").read_bytes(),
+        ring.seal("a", b"one"),
+    )
     assert ring.rotate()
     assert Keyring(tmp_path).key_for("audit") == audit_key != ring.key_for("other")
     assert (replica.unseal("b", ring.seal("b", b"two")), ring.unseal("a", sealed)) == (b"two", b"one")
@@ -58,7 +62,9 @@ def test_the_generated_key_gives_way_to_a_key_file_as_editors_save_it(tmp_path, 
     assert Keyring(tmp_path).key_for("audit") == audit_key
 
 
-@pytest.mark.parametrize(("name", "remedy"), [("FRACTA_KEY", "too short"), ("FRACTA_KEY_FILE", "Check the path")])
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("FRACTA_KEY", "too short"), ("FRACTA_KEY_FILE", "Check the path")]
+)
 def test_a_bad_key_is_refused_with_the_remedy(tmp_path, monkeypatch, name, remedy):
     monkeypatch.setenv(name, "absent")
     with pytest.raises(ToolError, match=remedy):

@@ -55,9 +55,9 @@ ECHOES = {
     **{f"json from {name}": encoder for name, encoder in JSON_ENCODERS.items()},
 }
 
-secrets = st.text(string.ascii_letters + string.digits + "\\\"'/+<>&% é😀\n{}[],:", min_size=6, max_size=24).filter(
-    lambda secret: secret == secret.strip() and secret not in "[secret]"
-)
+secrets = st.text(
+    string.ascii_letters + string.digits + "\\\"'/+<>&% é😀\n{}[],:", min_size=6, max_size=24
+).filter(lambda secret: secret == secret.strip() and secret not in "[secret]")
 
 
 @pytest.mark.parametrize("echo", ECHOES)
@@ -72,7 +72,12 @@ def test_each_echo_is_masked_under_each_encoder(echo):
         assert masked.endswith(b', "n": 1.50}')
 
 
-@given(secrets, st.text('ab\\"\n😀', max_size=5), st.text('ab\\"\n😀', max_size=5), st.sampled_from(list(JSON_ENCODERS)))
+@given(
+    secrets,
+    st.text('ab\\"\n😀', max_size=5),
+    st.text('ab\\"\n😀', max_size=5),
+    st.sampled_from(list(JSON_ENCODERS)),
+)
 def test_a_secret_never_survives_and_both_layers_of_json_stay_valid(secret, before, after, encoder):
     spell = JSON_ENCODERS[encoder]
     inner = f'{{"value": {spell(before + secret + after)}}}'
@@ -82,7 +87,11 @@ def test_a_secret_never_survives_and_both_layers_of_json_stay_valid(secret, befo
 
 
 json_values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=9),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(max_size=9),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=5), inner, max_size=4),
 )
 
@@ -97,7 +106,9 @@ def test_any_stretch_of_a_document_can_be_a_secret_without_breaking_it(value, st
 
 def test_a_numeric_secret_is_masked_whole_and_other_numbers_are_left():
     inner = '{"pin": 482913, "id": 1482913007, "ratio": 0.482913, "note": "pin%20482913"}'
-    masked = json.loads(masker_of("482913").json(f'{{"text": {json.dumps(inner)}, "data": {inner}}}'.encode()))
+    masked = json.loads(
+        masker_of("482913").json(f'{{"text": {json.dumps(inner)}, "data": {inner}}}'.encode())
+    )
     wanted = {"pin": "[secret]", "id": 1482913007, "ratio": 0.482913, "note": "pin%20[secret]"}
     assert masked["data"] == json.loads(masked["text"]) == wanted
 

@@ -22,7 +22,9 @@ MEANINGS = {
 names = st.sampled_from(["a.read", "a.write", "b.read", "b.drop"])
 patterns = st.sampled_from(["*", "a.*", "b.*", "*.read", "?.write", "b.drop"])
 rules = st.fixed_dictionaries({"tool": patterns, "when": st.sampled_from([None, *MEANINGS])})
-roles = st.fixed_dictionaries({effect: st.lists(rules, max_size=3 if effect == "allow" else 1) for effect in STRICTNESS})
+roles = st.fixed_dictionaries(
+    {effect: st.lists(rules, max_size=3 if effect == "allow" else 1) for effect in STRICTNESS}
+)
 arguments = st.fixed_dictionaries({}, optional={"n": st.integers(0, 3), "s": st.sampled_from(["hr-1", "it"])})
 
 
@@ -39,7 +41,12 @@ def effect(policy, who, name, args=None, seen=(), labels=()):
 
 
 def as_documented(role, name, args):
-    covering = [(kind, rule["when"]) for kind in role for rule in role[kind] if fnmatch.fnmatchcase(name, rule["tool"])]
+    covering = [
+        (kind, rule["when"])
+        for kind in role
+        for rule in role[kind]
+        if fnmatch.fnmatchcase(name, rule["tool"])
+    ]
     try:
         holding = [(kind, when) for kind, when in covering if MEANINGS[when](args)]
     except KeyError:
@@ -107,7 +114,9 @@ def test_one_rule_asks_before_data_leaves_after_untrusted_and_private_reads():
     assert effect(policy, ann, "b.mail", seen=["private", "untrusted"], labels=["sends"]) == "deny"
 
 
-@pytest.mark.parametrize("when", ["args.missing == 1", "args.s > 1", "args.s", "1 / args.n == 1", "args.s.nope()"])
+@pytest.mark.parametrize(
+    "when", ["args.missing == 1", "args.s > 1", "args.s", "1 / args.n == 1", "args.s.nope()"]
+)
 @pytest.mark.parametrize("kind", STRICTNESS)
 def test_a_rule_that_fails_to_evaluate_denies(kind, when):
     role = {"allow": ["*"], "ask": [], "deny": []}
@@ -135,7 +144,11 @@ def test_a_condition_sees_every_argument_that_it_reads(when):
 
 @pytest.mark.parametrize(
     ("when", "remedy"),
-    [("arg.x == 1", "Did you mean 'args'"), ("caller.role == 'x'", "Did you mean 'roles'"), ("1 +", "not valid CEL")],
+    [
+        ("arg.x == 1", "Did you mean 'args'"),
+        ("caller.role == 'x'", "Did you mean 'roles'"),
+        ("1 +", "not valid CEL"),
+    ],
 )
 def test_a_mistake_in_a_condition_is_named_when_it_is_read(when, remedy):
     with pytest.raises(ValueError, match=remedy):
@@ -144,5 +157,7 @@ def test_a_mistake_in_a_condition_is_named_when_it_is_read(when, remedy):
 
 def test_conditions_load_no_terminal_interface():
     code = "import sys, gateway.access.conditions as c; c.compile_condition('true'); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
     assert "cel.cel" in loaded and not {"typer", "prompt_toolkit"} & set(loaded)
