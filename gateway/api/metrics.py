@@ -47,9 +47,9 @@ def _calls(tally: Tally) -> Iterator[Metric]:
 
 
 def _health(host: Host) -> Iterator[Metric]:
-    up = GaugeMetricFamily("fracta_backend_up", "Whether the backend is connected.", labels=["server"])
+    up = GaugeMetricFamily("fracta_backend_up", "Whether the backend is ready, or idle until its next call.", labels=["server"])
     for backend in host.backends.all()[:MAX_SERVERS]:
-        up.add_metric([backend.name], backend.status == "ready")
+        up.add_metric([backend.name], backend.state in ("ready", "idle"))
     yield up
     for name, description, value in (
         ("calls_in_flight", "Calls under way, the scrape apart.", len(host.path.running) - 1),

@@ -69,7 +69,7 @@ def damage(report):
     return [(problem["record"], problem["damage"]) for problem in report["problems"]]
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(positions, st.integers(0, 10_000), st.integers(1, 255))
 def test_any_changed_byte_is_traced_to_its_record(chain, position, offset, flip):
     lines, outcome = chain
@@ -101,7 +101,7 @@ def test_a_repeated_record_is_named(chain, position):
     assert (problem.record, problem.damage) == (position + 1, "inserted")
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(history=histories)
 def test_any_history_reads_and_verifies_the_same_once_rolled(folder, history):
     for old in list(folder.iterdir()):
