@@ -124,8 +124,10 @@ async def _unforwarded(host: Host) -> dict[str, int]:
 async def verify_daily(host: Host) -> None:
     """Only a log that has archives: a younger one is checked as it is rolled."""
     has_archives = await asyncio.to_thread(archives_in, host.audit.folder)
-    if has_archives and await host.state.set(VERIFIED_TODAY, "1", nx=True, ex=86400):
+    if has_archives and await host.state.set(VERIFIED_TODAY, "1", nx=True, ex=3000):
         await host.use(Keeper).verify()
+        # Only now, so that a gateway that is stopped meanwhile does not use up the day's turn.
+        await host.state.expire(VERIFIED_TODAY, 86400)
 
 
 async def record_settings(host: Host, event: Event) -> None:
