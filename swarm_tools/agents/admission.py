@@ -1,0 +1,61 @@
+"""Who may be spawned, who runs next, and who has spent too much: decided from values alone."""
+
+from collections.abc import Iterable, Sequence
+
+from gateway.toolkit.feature import Caller, ToolError
+from swarm_tools.agents.record import Agent
+from swarm_tools.agents.settings import AgentSettings
+
+
+def check_spawn(parent: Caller, agents: Sequence[Agent], settings: AgentSettings) -> None:
+    generations = sum(member.kind == "agent" for member in parent.lineage)
+    if generations >= settings.max_depth:
+        raise ToolError(
+            f"Agents may be {settings.max_depth} deep, and {parent.name} is at that depth. "
+            "Do the work yourself, or ask an operator to raise `agents.max_depth`.",
+            "limit",
+        )
+    if generations or not parent.is_operator:
+        unfinished = [agent for agent in agents if agent.is_active or agent.status == "idle"]
+        if sum(parent.identity.id in agent.ancestors for agent in unfinished) >= settings.max_children:
+            raise ToolError(
+                f"{parent.identity.name} has {settings.max_children} unfinished agents, which is the limit. "
+                "Wait for one or kill one, or ask an operator to raise `agents.max_children`.",
+                "limit",
+            )
+
+
+def check_queue(agents: Sequence[Agent], settings: AgentSettings) -> None:
+    if sum(agent.is_active for agent in agents) >= settings.max_running + settings.max_queued:
+        raise ToolError(
+            f"The queue is full: {settings.max_running} agents may run and {settings.max_queued} may wait. "
+            "Try again when some have finished, or raise `agents.max_queued`.",
+            "limit",
+        )
+
+
+def next_to_run(agents: Sequence[Agent], settings: AgentSettings) -> list[Agent]:
+    """Those who have waited longest, for as many places as are free."""
+    free = settings.max_running - sum(agent.status == "running" for agent in agents)
+    queue = sorted((agent for agent in agents if agent.status == "queued"), key=lambda agent: agent.since)
+    return queue[: max(free, 0)]
+
+
+def time_limit(agent: Agent, settings: AgentSettings) -> float:
+    return min(agent.limits.time or settings.max_time, settings.max_time)
+
+
+def overspent(lineage: Iterable[Agent], settings: AgentSettings) -> str | None:
+    """Which budget is used up, if any. An agent spends its ancestors' budgets too."""
+    for agent in lineage:
+        tokens, cost = agent.tokens + agent.descendants_tokens, agent.cost + agent.descendants_cost
+        for spent, own, shared, key, form in (
+            (tokens, agent.limits.tokens, settings.max_tokens, "max_tokens", "{:,} tokens"),
+            (cost, agent.limits.cost, settings.max_cost, "max_cost", "${:g}"),
+        ):
+            for limit, source in ((own, f"its own {key}"), (shared, f"`agents.{key}`")):
+                if limit is not None and spent >= limit:
+                    return (
+                        f"{agent.name} has used {form.format(spent)}, and {source} is {form.format(limit)}."
+                    )
+    return None

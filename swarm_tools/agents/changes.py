@@ -1,0 +1,71 @@
+"""What an agent has changed, as text for people and as rows for strategies."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from swarm_tools.agents.shell import Git, readable
+
+COLUMNS = ("path", "change", "line", "text")
+TYPES = ("VARCHAR", "VARCHAR", "INT64", "VARCHAR")
+PLAIN = ("--no-ext-diff", "--no-textconv", "--no-renames", "--no-color")
+
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+
+type Row = tuple[str, str, int | None, str | None]
+
+
+@dataclass(frozen=True)
+class ChangedFile:
+    path: str
+    added: int | None
+    removed: int | None
+    """Counts of lines, which a binary file lacks."""
+
+
+async def changed_files(git: Git, old: str, new: str) -> list[ChangedFile]:
+    entries = (
+        entry.split("\t", 2) for entry in await git.paths("diff-tree", "-r", "--numstat", *PLAIN, old, new)
+    )
+    return [ChangedFile(readable(path), _count(added), _count(removed)) for added, removed, path in entries]
+
+
+async def patch(git: Git, old: str, new: str) -> str:
+    outcome = await git.attempt("diff-tree", "-r", "-p", *PLAIN, old, new)
+    return readable(outcome.stdout) + ("\n[The rest is too long to show.]\n" if outcome.is_cut else "")
+
+
+async def diff_rows(git: Git, old: str, new: str) -> list[Row]:
+    """One row for each added or removed line, and one with no line for each file."""
+    paths = [file.path for file in await changed_files(git, old, new)]
+    # `--text`, or an agent could hide a file from the check by calling it binary in .gitattributes.
+    text = readable(await git("diff-tree", "-r", "-U0", "--text", *PLAIN, old, new))
+    sections = _by_file(text)
+    return [row for path, lines in zip(paths, sections, strict=True) for row in _rows(path, lines)]
+
+
+def _by_file(text: str) -> list[list[str]]:
+    sections: list[list[str]] = []
+    for line in text.split("\n") if text else ():
+        # A file that becomes a link, or the reverse, has two sections under one heading.
+        if line.startswith("diff --git ") and not (sections and sections[-1][0] == line):
+            sections.append([])
+        sections[-1].append(line)
+    return sections
+
+
+def _rows(path: str, lines: list[str]) -> Iterator[Row]:
+    yield path, "file", None, None
+    numbers: dict[str, int] = {}
+    for line in lines:
+        if hunk := _HUNK.match(line):
+            numbers = {"-": int(hunk[1]), "+": int(hunk[2])}
+        elif line.startswith("diff --git "):
+            numbers = {}
+        elif (sign := line[:1]) in numbers:
+            yield path, "added" if sign == "+" else "removed", numbers[sign], line[1:].removesuffix("\r")
+            numbers[sign] += 1
+
+
+def _count(text: str) -> int | None:
+    return int(text) if text.isdigit() else None

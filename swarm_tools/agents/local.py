@@ -1,0 +1,105 @@
+"""Runs turns on this machine, each under a keeper process and with a folder in `FRACTA_HOME`."""
+
+import asyncio
+import fcntl
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+from gateway.toolkit.confinement import confine
+from gateway.toolkit.feature import Host
+from gateway.toolkit.files import write_private
+from swarm_tools.agents.launcher import Ending, Launch
+
+_KEEPER = Path(__file__).with_name("keeper.py")
+
+
+class LocalLauncher:
+    is_local = True
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._turns = host.project.home / "agents" / "turns"
+        self._keepers: dict[str, subprocess.Popen[bytes]] = {}
+
+    @property
+    def gateway_url(self) -> str:
+        return self._host.local_url
+
+    async def start(self, launch: Launch) -> None:
+        self._keepers[launch.turn_id] = await asyncio.to_thread(_start, self._turns / launch.turn_id, launch)
+
+    async def reaches(self, turn_id: str) -> bool:
+        machine = await asyncio.to_thread(_read, self._turns / turn_id / "machine", 0, 1024)
+        return machine.decode() in ("", socket.gethostname())
+
+    async def read(self, turn_id: str, offset: int, size: int) -> bytes:
+        return await asyncio.to_thread(_read, self._turns / turn_id / "output", offset, size)
+
+    async def ending(self, turn_id: str) -> Ending | None:
+        return await asyncio.to_thread(_ending, self._turns / turn_id)
+
+    async def end(self, turn_id: str) -> None:
+        # The keeper looks for this file, so no signal is ever sent to a pid that may have been reused.
+        await asyncio.to_thread((self._turns / turn_id / "stop").touch)
+
+    async def forget(self, turn_id: str) -> None:
+        if keeper := self._keepers.pop(turn_id, None):
+            await asyncio.to_thread(keeper.wait)
+        await asyncio.to_thread(shutil.rmtree, self._turns / turn_id, ignore_errors=True)
+
+
+def _start(folder: Path, launch: Launch) -> subprocess.Popen[bytes]:
+    for path, text in launch.program.files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists() or path.read_text() != text:
+            draft = path.with_name(f".{launch.turn_id}")
+            write_private(draft, text.encode())
+            draft.replace(path)
+    folder.mkdir(parents=True, mode=0o700, exist_ok=True)
+    (folder / "machine").write_text(socket.gethostname())
+    (folder / "prompt").write_text(launch.stdin, "utf-8", errors="replace")
+    argv = confine(launch.program.argv, **vars(launch.view))
+    with (
+        (folder / "alive").open("w") as alive,
+        (folder / "prompt").open("rb") as prompt,
+        (folder / "output").open("ab") as output,
+    ):
+        # The keeper inherits this lock, which is therefore held for exactly as long as it lives.
+        fcntl.flock(alive, fcntl.LOCK_EX)
+        return subprocess.Popen(
+            [sys.executable, "-I", str(_KEEPER), str(folder), str(launch.seconds), *argv],
+            cwd=launch.workspace,
+            env=launch.program.env,
+            stdin=prompt,
+            stdout=output,
+            stderr=output,
+            pass_fds=[alive.fileno()],
+            start_new_session=True,
+        )
+
+
+def _read(path: Path, offset: int, size: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return os.pread(file.fileno(), size, offset)
+    except FileNotFoundError:
+        return b""
+
+
+def _ending(folder: Path) -> Ending | None:
+    try:
+        with (folder / "alive").open() as alive:
+            fcntl.flock(alive, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return None
+    except FileNotFoundError:
+        return Ending("never_started")
+    try:
+        return Ending(**json.loads((folder / "ending").read_text()))
+    except (FileNotFoundError, ValueError):
+        return Ending("lost")

@@ -1,0 +1,218 @@
+"""One turn of one agent: launched, followed to its end, and judged."""
+
+import asyncio
+import hashlib
+import logging
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+from redis import RedisError
+
+from gateway.toolkit.feature import Host, ToolError
+from swarm_tools.agents import admission, briefing, runtimes
+from swarm_tools.agents.launcher import Ending, Launch, Launcher
+from swarm_tools.agents.record import Agent, Progress, Status, Turn
+from swarm_tools.agents.roster import Roster
+from swarm_tools.agents.settings import AGENTS, RuntimeSettings
+from swarm_tools.agents.shell import git_identity
+from swarm_tools.agents.transcript import CHUNK, Output, Transcript
+from swarm_tools.agents.workspaces import Workspaces
+
+log = logging.getLogger(__name__)
+
+LOOK_EVERY = 0.2
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    detail: str = ""
+    reminder: str = ""
+    """What it must still do, in another turn."""
+
+
+class TurnRunner:
+    """Holds nothing that matters in memory, so that another gateway can take over at any point."""
+
+    def __init__(self, host: Host, launcher: Launcher, name: str) -> None:
+        self._host, self._launcher, self._name = host, launcher, name
+        self._roster, self._workspaces = host.use(Roster), host.use(Workspaces)
+
+    @property
+    def _agent(self) -> Agent:
+        return self._roster[self._name]
+
+    @property
+    def _turn(self) -> Turn:
+        turn = self._agent.current
+        assert turn, "a running agent has a turn"
+        return turn
+
+    async def run(self) -> Verdict:
+        """Starts the turn, unless an earlier gateway did, and returns once its work is committed."""
+        if await self._launcher.ending(self._turn.id) == Ending("never_started"):
+            try:
+                if not self._agent.is_set_up:
+                    await self._set_up()
+                if reason := self._reason_to_stop():
+                    return Verdict("stopped", reason)
+                await self._launch()
+            except (ToolError, OSError) as error:
+                return Verdict("failed", f"It could not start. {error}")
+        ending, stop_reason = await self._follow()
+        verdict = Verdict("stopped", stop_reason) if stop_reason else await self._judge(ending)
+        try:
+            await self._commit()
+        except ToolError as error:
+            verdict = Verdict(
+                "failed", f"{verdict.detail} Its work is in place but not committed. {error}".strip()
+            )
+        await self._publish(Output("end", verdict.detail or verdict.status))
+        return verdict
+
+    async def _set_up(self) -> None:
+        work = asyncio.ensure_future(self._workspaces.set_up(self._agent.workspace))
+        try:
+            while not (await asyncio.wait([work], timeout=LOOK_EVERY))[0]:
+                if self._reason_to_stop():
+                    return
+            await work
+        finally:
+            work.cancel()
+        await self._roster.update(self._name, is_set_up=True)
+
+    async def _launch(self) -> None:
+        host, agent, turn = self._host, self._agent, self._turn
+        runtime, url = runtimes.find_runtime(host, agent.runtime), self._launcher.gateway_url
+        env = git_identity(agent.name) | runtimes.environment(host, runtime)
+        env |= {"FRACTA_URL": url, "FRACTA_NAME": agent.name, "FRACTA_TURN": str(agent.turn)}
+        env |= {"FRACTA_TOKEN": await host.callers.issue_token(self._roster.caller(agent))}
+        values = {
+            "name": agent.name,
+            "url": url,
+            "model": agent.model or "",
+            "session": agent.session or "",
+            "workspace": agent.workspace.path,
+            "project": hashlib.sha256(bytes(host.project.home)).hexdigest()[:10],
+        }
+        launch = Launch(
+            turn_id=turn.id,
+            program=runtimes.program(runtime, env, values, host.project.root),
+            stdin=briefing.prompt(agent, turn, runtime),
+            workspace=Path(agent.workspace.path),
+            view=self._workspaces.view(agent.workspace),
+            seconds=admission.time_limit(agent, host.settings[AGENTS]),
+        )
+        await self._launcher.start(launch)
+        await self._publish(Output("start", f"turn {agent.turn} on {agent.runtime}"))
+
+    async def _follow(self) -> tuple[Ending, str | None]:
+        stop_reason, runtime = None, self._runtime()
+        while True:
+            ending = await self._launcher.ending(self._turn.id)
+            try:
+                is_behind = await self._read(runtime, has_ended=ending is not None)
+            except (RedisError, ToolError) as error:
+                log.warning("The output of %s waits for the state store: %s", self._name, error)
+                await asyncio.sleep(1)
+                continue
+            if ending and (not is_behind or self._has_flooded()):
+                return ending, stop_reason or self._turn.stop_reason
+            if not ending and (stop_reason := stop_reason or self._reason_to_stop()):
+                await self._launcher.end(self._turn.id)
+            await asyncio.sleep(0 if is_behind else LOOK_EVERY)
+
+    async def _read(self, runtime: RuntimeSettings, *, has_ended: bool) -> bool:
+        """Publishes the next of its output, and says whether more is waiting."""
+        turn = self._turn
+        data = await self._launcher.read(turn.id, turn.progress.offset, CHUNK)
+        if not data:
+            return False
+        transcript, is_behind = Transcript(runtime, turn, self._host.masker.text), len(data) == CHUNK
+        for output in await asyncio.to_thread(transcript.feed, data, is_last=has_ended and not is_behind):
+            await self._publish(output)
+        if transcript.progress != turn.progress:
+            await self._save(transcript.progress)
+        if (transcript.progress.tokens, transcript.progress.cost) != (
+            turn.progress.tokens,
+            turn.progress.cost,
+        ):
+            await self._publish(Output("usage", f"{self._agent.tokens:,} tokens, ${self._agent.cost:.4f}"))
+        return is_behind
+
+    async def _save(self, progress: Progress) -> None:
+        async with self._roster.editing():
+            agent, turn = self._agent, self._turn
+            tokens, cost = turn.tokens_before + progress.tokens, turn.cost_before + progress.cost
+            for ancestor in (
+                self._roster.ancestors(agent) if (tokens, cost) != (agent.tokens, agent.cost) else ()
+            ):
+                await self._roster.save(
+                    ancestor,
+                    descendants_tokens=ancestor.descendants_tokens + tokens - agent.tokens,
+                    descendants_cost=ancestor.descendants_cost + cost - agent.cost,
+                )
+            await self._roster.save(
+                agent,
+                current=replace(turn, progress=progress),
+                session=progress.session or agent.session,
+                tokens=tokens,
+                cost=cost,
+                last_output=time.time(),
+            )
+
+    def _reason_to_stop(self) -> str | None:
+        agent, settings = self._agent, self._host.settings[AGENTS]
+        if (bar := self._host.callers.bar(self._roster.caller(agent))) in ("revoked", "expired"):
+            return f"Its access, or an ancestor's, is {bar}."
+        if self._has_flooded():
+            return f"It printed more than `agents.max_output`, {settings.max_output:,} bytes."
+        return self._turn.stop_reason or admission.overspent(
+            [agent, *self._roster.ancestors(agent)], settings
+        )
+
+    def _has_flooded(self) -> bool:
+        return self._turn.progress.offset > self._host.settings[AGENTS].max_output
+
+    async def _judge(self, ending: Ending) -> Verdict:
+        agent, progress = self._agent, self._turn.progress
+        if ending.cause == "timed_out":
+            seconds = admission.time_limit(agent, self._host.settings[AGENTS])
+            return Verdict("stopped", f"Its turn reached the time limit, {seconds:g} s.")
+        if ending.code is None:
+            return Verdict(
+                "failed", "Its process vanished and left no exit code: the machine may have restarted."
+            )
+        if ending.code < 0:
+            return Verdict("failed", f"It was ended from outside: {signal.strsignal(-ending.code)}.")
+        if ending.code or progress.failed:
+            how = f"It exited with {ending.code}." if ending.code else "It reported an error."
+            return Verdict("failed", f"{how} {progress.complaint}".strip())
+        if agent.caller_id not in await self._host.callers.last_seen():
+            problem = f"It exited with 0 but never reached the gateway at {self._launcher.gateway_url}."
+            return Verdict("failed", f"{problem} Check that its runtime uses FRACTA_URL and FRACTA_TOKEN.")
+        return Verdict(agent.rests_as)
+
+    async def _commit(self) -> None:
+        agent = await self._roster.update(self._name, is_briefed=True, answer=self._turn.progress.answer)
+        history = self._workspaces.history(agent)
+        await history.unlock()
+        if agent.workspace.branch:
+            await self._workspaces.checkpoint(agent, f"Work of turn {agent.turn}")
+
+    def _runtime(self) -> RuntimeSettings:
+        try:
+            return runtimes.find_runtime(self._host, self._agent.runtime)
+        except ToolError:
+            return RuntimeSettings()  # It left the settings while the turn ran, so its output is plain text.
+
+    async def _publish(self, output: Output) -> None:
+        agent = self._agent
+        caller = self._roster.caller(agent)
+        data = {"name": agent.name, **vars(output), "labels": sorted(self._host.seen.of(caller))}
+        tool = {"tool": output.text} if output.type == "tool_call" else {}
+        spend = {"tokens": agent.tokens, "cost": agent.cost} if output.type in ("usage", "end") else {}
+        await self._host.events.publish("agent.output", data | tool | spend, about=caller)
