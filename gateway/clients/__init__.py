@@ -1,1 +1,1 @@
-"""Connecting agent clients to the gateway."""
+"""Points agent clients at the gateway: by writing their settings, or by bridging their stdio."""
