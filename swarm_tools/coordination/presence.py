@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import msgspec
 from pydantic import Field
 
-from gateway.toolkit.feature import Call, Caller, Host, Json, iso_time, tool
+from gateway.toolkit.feature import Call, Caller, Json, iso_time, tool
+from swarm_tools.agents.roster import Roster
 from swarm_tools.coordination.activity import Activity
 from swarm_tools.coordination.bells import MAX_WAIT
 from swarm_tools.coordination.breakers import Breakers
@@ -63,11 +64,15 @@ async def fracta_set_intent(call: Call, intent: Annotated[str, Field(max_length=
 @tool(roles=["agent"])
 async def fracta_report(call: Call, text: Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]) -> Json:
     """Logs your progress or a finding, for those who peek at you or watch the swarm."""
+    return {"id": await log_report(call, text)}
+
+
+async def log_report(call: Call, text: str) -> int:
     host, owner = call.host, call.caller.owner
     line = {"name": owner.name, "type": "report", "text": text, "labels": sorted(host.seen.of(call.caller))}
     number = await call.use(LogBus).append(owner.id, time.time(), line)
     await host.events.publish("agent.output", line, about=owner)
-    return {"id": number}
+    return number
 
 
 @tool(read_only=True)
@@ -96,15 +101,16 @@ async def describe(call: Call, callers: Sequence[Caller]) -> list[Json]:
     unread, seen = await call.use(Mailboxes).unread_counts(ids), await host.callers.last_seen()
     seen |= {running.caller.owner.id: time.time() for running in host.path.running}
     return [
-        _row(host, caller, seen.get(caller.id)) | {"intent": intent.text, "unread": count}
+        _row(call, caller, seen.get(caller.id)) | {"intent": intent.text, "unread": count}
         for caller, intent, count in zip(callers, intents, unread, strict=True)
     ]
 
 
-def _row(host: Host, caller: Caller, last_seen: float | None) -> Json:
+def _row(call: Call, caller: Caller, last_seen: float | None) -> Json:
+    host = call.host
     is_connected = last_seen is not None and time.time() - last_seen < CONNECTED_FOR
     membership = host.use(Teams).membership(caller)
-    row = {
+    row: Json = {
         "name": caller.name,
         "status": "connected" if is_connected else "offline",
         "role": ", ".join(caller.effective_roles),
@@ -113,6 +119,11 @@ def _row(host: Host, caller: Caller, last_seen: float | None) -> Json:
         "epoch": membership and membership[0].name,
         "last_seen": last_seen and iso_time(last_seen),
     }
+    if agent := host.use(Roster).by_caller(caller.id):
+        row |= {"status": agent.status, "runtime": agent.runtime, "branch": agent.workspace.branch}
+        row |= {"tokens": agent.tokens, "cost": round(agent.cost, 6)}
+        # It can quote the agent's output, which not everyone may read.
+        row["detail"] = agent.detail if agent.detail and call.caller.may_manage(caller) else None
     if breaker := host.use(Breakers).holding(caller):
         row |= {"status": "paused", "detail": breaker.reason}
     if barred := host.callers.bar(caller):

@@ -30,6 +30,10 @@ class Records[T]:
     async def get(self, key: str) -> T:
         return self._decode(await self._stored(key))
 
+    async def get_if_any(self, key: str) -> T | None:
+        stored: Any = await self._state.hget(self._key, key)
+        return None if stored is None else self._decode(stored)
+
     async def delete(self, key: str) -> None:
         await self._state.hdel(self._key, key)
 

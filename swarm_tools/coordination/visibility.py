@@ -1,5 +1,6 @@
 """The peeking rule: an agent's words are shown only to those who could have fetched what it has."""
 
+import re
 from collections.abc import Sequence
 
 from gateway.toolkit.feature import Call, Caller, Host, Json
@@ -12,6 +13,9 @@ WITHHELD = (
     "Ask the author by mail, or ask an operator for `peek: everything` on your role."
 )
 
+# A condition on who is calling gives two holders of one role different data.
+_PERSONAL = re.compile(r"\bcaller\b(?!\.(seen|roles|mode)\b)")
+
 
 async def may_read_words(host: Host, viewer: Caller, author: Caller | None) -> bool:
     # Every ancestor must have the option, or spawning a child would gain it.
@@ -19,15 +23,23 @@ async def may_read_words(host: Host, viewer: Caller, author: Caller | None) -> b
         return True
     if author is None:
         return False
-    if set(viewer.rights) <= set(author.rights):
+    if author.descends_from(viewer.identity.id) and set(viewer.rights) <= set(author.rights):
         return True
-    verdicts = (
-        (name, host.policy.verdict(viewer, name)) for name in await host.use(Activity).sources(author)
-    )
+    return all(_could_fetch(host, viewer, author, tool) for tool in await host.use(Activity).sources(author))
+
+
+def _could_fetch(host: Host, viewer: Caller, author: Caller, tool: str) -> bool:
+    """Whether the viewer's rules allow every call of `tool` that the author's do."""
+    own, theirs = host.policy.verdict(viewer, tool), host.policy.verdict(author, tool)
+    if own.decision:
+        return own.decision.effect == "allow" or (own.listed and own.decision == theirs.decision)
     return all(
-        (verdict.decision and verdict.decision.effect == "allow")
-        or (verdict.listed and verdict == host.policy.verdict(author, name))
-        for name, verdict in verdicts
+        all(rule.decision.effect == "allow" and not rule.condition for rule in rules)
+        or (
+            rules in theirs.levels.values()
+            and not any(_PERSONAL.search(rule.decision.rule) for rule in rules)
+        )
+        for rules in own.levels.values()
     )
 
 
