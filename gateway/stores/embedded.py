@@ -22,9 +22,20 @@ def binaries() -> Path:
 
 
 def graph_module(folder: Path) -> str:
-    """The configuration line that loads FalkorDB, with limits that cannot be set later."""
-    limits = f"IMPORT_FOLDER {_quoted(folder / 'no-imports')} CMD_INFO no"
-    return f"loadmodule {_quoted(binaries() / 'falkordb.so')} {limits}"
+    """The configuration that loads FalkorDB, with the limits on every query."""
+    limits = {
+        "IMPORT_FOLDER": _quoted(folder / "no-imports"),
+        "CMD_INFO": "no",
+        "THREAD_COUNT": 8,
+        "OMP_THREAD_COUNT": 1,
+        "TIMEOUT_DEFAULT": 120_000,
+        "TIMEOUT_MAX": 120_000,
+        "QUERY_MEM_CAPACITY": 512 * 1024 * 1024,
+        "RESULTSET_SIZE": 100_001,
+    }
+    arguments = " ".join(f"{name} {value}" for name, value in limits.items())
+    # With `everysec`, Redis may put off a write that it has acknowledged, and Cypher can crash this store.
+    return f"appendfsync always\nloadmodule {_quoted(binaries() / 'falkordb.so')} {arguments}"
 
 
 class EmbeddedStore:

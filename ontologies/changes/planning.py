@@ -1,0 +1,120 @@
+"""Works out what a valid batch does to the graph as it is now."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from gateway.toolkit.feature import ToolError
+from ontologies.changes.records import (
+    HISTORY,
+    MAX_HISTORY,
+    STAMPS,
+    Change,
+    Entry,
+    Ref,
+    State,
+    States,
+    as_text,
+    ends,
+    is_node,
+    same,
+)
+from ontologies.changes.validation import Batch, Problems
+from ontologies.schema.shapes import Label, Shape
+
+COUNTS = tuple(f"{kind}_{fate}" for kind in ("nodes", "edges") for fate in ("created", "updated", "removed"))
+
+
+@dataclass
+class Plan:
+    created: dict[Ref, State] = field(default_factory=dict)
+    updated: dict[Ref, State] = field(default_factory=dict)
+    """Only the properties to set. None clears one."""
+    removed: list[Ref] = field(default_factory=list)
+    entries: list[Entry] = field(default_factory=list)
+    tally: Counter[str] = field(default_factory=Counter)
+
+    def count(self, ref: Ref, fate: str) -> None:
+        self.tally[f"nodes_{fate}" if is_node(ref) else f"edges_{fate}"] += 1
+
+    def counts(self) -> dict[str, int]:
+        return {name: self.tally[name] for name in COUNTS}
+
+
+def plan_batch(batch: Batch, current: States, change: Change) -> Plan:
+    """`current` holds the batch's elements and their ends, and the edges of the nodes that it removes."""
+    plan, problems = Plan(), Problems()
+    doomed = {ref for ref, properties in batch.writes.items() if properties is None}
+    attached = (
+        [ref for ref in current if not is_node(ref) and not doomed.isdisjoint(ends(ref))] if doomed else []
+    )
+    for ref, properties in (batch.writes | dict.fromkeys(attached)).items():
+        state = current.get(ref)
+        try:
+            if properties is None:
+                _remove(plan, ref, state)
+            elif state is None:
+                _check_ends(batch, current, ref)
+                _create(plan, batch.shape(ref), ref, properties, change)
+            else:
+                _update(plan, batch.shape(ref), ref, state, properties, change)
+        except ToolError as error:
+            problems.add(batch.place(ref), error, batch.shape(ref))
+    problems.raise_any()
+    return plan
+
+
+def _check_ends(batch: Batch, current: States, ref: Ref) -> None:
+    for end in () if is_node(ref) else ends(ref):
+        if current.get(end) is None and end not in batch.writes:
+            raise ToolError(
+                f"There is no {as_text(end)}. Add it to `nodes`, or correct the key.", "not_found"
+            )
+
+
+def _create(plan: Plan, shape: Shape, ref: Ref, properties: State, change: Change) -> None:
+    state = {**properties, **change.stamps, HISTORY: [change.sequence]}
+    if isinstance(shape, Label):
+        state[shape.key] = ref[1]
+    if missing := [name for name in shape.required if state.get(name) is None]:
+        raise ToolError(f"A new {shape.name} needs {' and '.join(missing)}.")
+    _check_transitions(shape, {}, properties)
+    plan.created[ref] = state
+    plan.entries.append(Entry(ref, None, properties))
+    plan.count(ref, "created")
+
+
+def _update(plan: Plan, shape: Shape, ref: Ref, state: State, properties: State, change: Change) -> None:
+    differing = {name: value for name, value in properties.items() if not same(state.get(name), value)}
+    # Saying again what someone else said, or with evidence, is recorded: it must outlive an undo of theirs.
+    if not differing and state.get("_source") == change.caller and not change.evidence:
+        return
+    if cleared := [name for name in shape.required if name in differing and differing[name] is None]:
+        raise ToolError(f"{shape.name}.{cleared[0]} is required, so it cannot be cleared.")
+    _check_transitions(shape, state, differing)
+    history = [*state.get(HISTORY, ()), change.sequence][-MAX_HISTORY:]
+    plan.updated[ref] = {**differing, **change.stamps, HISTORY: history}
+    plan.entries.append(Entry(ref, {name: state.get(name) for name in (*properties, *STAMPS)}, properties))
+    if differing:
+        plan.count(ref, "updated")
+
+
+def _remove(plan: Plan, ref: Ref, state: State | None) -> None:
+    if state is not None:
+        plan.removed.append(ref)
+        plan.entries.append(Entry(ref, state, None))
+        plan.count(ref, "removed")
+
+
+def _check_transitions(shape: Shape, state: State, written: State) -> None:
+    for name, spec in shape.stateful.items():
+        old, new = state.get(name), written.get(name)
+        if name not in written or old == new:
+            continue
+        if old is None and spec.initial and new not in spec.initial:
+            raise ToolError(f"{shape.name}.{name} starts as {' or '.join(spec.initial)}, not {new!r}.")
+        if old is not None and spec.transitions and new not in (onward := spec.transitions.get(str(old), [])):
+            allowed = f"only to {' or '.join(onward)}" if onward else "nowhere: it is final"
+            message = (
+                f"{shape.name}.{name} cannot change from {old!r} to {new!r}. From there it goes {allowed}."
+            )
+            raise ToolError(message, "conflict")

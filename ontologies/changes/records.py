@@ -1,0 +1,100 @@
+"""What the journal keeps."""
+
+import base64
+import zlib
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+
+from gateway.toolkit.feature import Json, iso_time
+
+type Key = str | int
+type Ref = tuple[Any, ...]
+"""A node as `(label, key)`, or an edge as `(type, label, key, label, key)`."""
+type State = dict[str, Any]
+"""An element's properties. None stands for an element that does not exist."""
+type States = dict[Ref, State | None]
+
+HISTORY = "_changes"
+"""The numbers of the changes that wrote an element, oldest first."""
+MAX_HISTORY = 200
+STAMPS = ("_source", "_updated_at")
+
+
+def is_node(ref: Ref) -> bool:
+    return len(ref) == 2
+
+
+def ends(edge: Ref) -> tuple[Ref, Ref]:
+    return edge[1:3], edge[3:5]
+
+
+def as_json(ref: Ref) -> Json:
+    if is_node(ref):
+        return {"label": ref[0], "key": ref[1]}
+    source, target = ends(ref)
+    return {"type": ref[0], "from": as_json(source), "to": as_json(target)}
+
+
+def as_text(ref: Ref) -> str:
+    if is_node(ref):
+        return f"{ref[0]} {ref[1]!r}"
+    source, target = ends(ref)
+    return f"({as_text(source)})-[{ref[0]}]->({as_text(target)})"
+
+
+def same(left: Any, right: Any) -> bool:
+    """FalkorDB stores floats exactly, but gives them back with 15 digits."""
+    if isinstance(left, float) and isinstance(right, float):
+        return f"{left:.15g}" == f"{right:.15g}"
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
+
+
+class Entry(msgspec.Struct, array_like=True, frozen=True, gc=False):
+    ref: tuple[Any, ...]
+    before: dict[str, Any] | None
+    """The earlier values of what was written; everything, if it was removed; None, if it was created."""
+    after: dict[str, Any] | None
+    """What the caller wrote; None, if it was removed."""
+
+
+_decode_entries = msgspec.json.Decoder(list[Entry]).decode
+
+
+def pack(entries: list[Entry]) -> str:
+    return base64.b64encode(zlib.compress(msgspec.json.encode(entries), 1)).decode()
+
+
+class Change(msgspec.Struct, kw_only=True, dict=True):
+    """Stored as a `_Change` node."""
+
+    id: str
+    sequence: int
+    kind: Literal["update", "undo", "execute"]
+    time: float
+    caller: str
+    lineage: list[str]
+    """The ids of the caller and its ancestors."""
+    call_id: str
+    run_id: str | None = None
+    evidence: list[str] = []
+    """The calls and runs that the caller cited."""
+    reads: list[str] = []
+    """The backend calls that the gateway saw it make since it last recorded anything."""
+    labels: list[str] = []
+    """Of the nodes that it may have changed."""
+    size: int = 0
+    packed: str = msgspec.field(name="_entries", default="")
+    undone_by: str | None = None
+
+    @cached_property
+    def entries(self) -> dict[Ref, Entry]:
+        found = _decode_entries(zlib.decompress(base64.b64decode(self.packed))) if self.packed else []
+        return {entry.ref: entry for entry in found}
+
+    @cached_property
+    def stamps(self) -> State:
+        return {"_source": self.caller, "_updated_at": iso_time(self.time)}

@@ -1,0 +1,158 @@
+"""Checks a batch against the ontology, as far as that is possible without reading the graph."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gateway.toolkit.feature import Caller, ToolError
+from gateway.toolkit.files import suggestion
+from ontologies.changes.records import Key, Ref, State, States, as_text, ends, is_node
+from ontologies.changes.requests import EdgeName, EdgeWrite, NodeWrite
+from ontologies.schema.ontology import Ontology
+from ontologies.schema.shapes import Label, Shape
+from ontologies.schema.values import check_unique
+
+MAX_PROBLEMS = 10
+
+_INTEGER = re.compile(r"-?\d{1,18}")
+
+
+@dataclass
+class Batch:
+    """What a caller asserts about each element. None removes it."""
+
+    ontology: Ontology
+    writes: States = field(default_factory=dict)
+    places: dict[Ref, int] = field(default_factory=dict)
+
+    def place(self, ref: Ref) -> str:
+        return f"{'nodes' if is_node(ref) else 'edges'}[{self.places[ref]}]"
+
+    def shape(self, ref: Ref) -> Shape:
+        return self.ontology.labels[ref[0]] if is_node(ref) else self.ontology.relations[ref[0]]
+
+    def add(self, ref: Ref, number: int, properties: State | None) -> None:
+        if ref in self.writes:
+            earlier = self.writes[ref]
+            if (earlier is None) != (properties is None):
+                raise ToolError(f"{as_text(ref)} is both written and removed. Send two batches.")
+            properties = None if earlier is None or properties is None else earlier | properties
+        self.writes[ref], self.places[ref] = properties, number
+
+
+class Problems:
+    """Gathers what is wrong with a batch, so that one refusal tells it all and shows the valid shapes."""
+
+    def __init__(self) -> None:
+        self._found: list[tuple[str, ToolError]] = []
+        self._shapes: dict[str, Shape] = {}
+
+    def add(self, place: str, error: ToolError, shape: Shape | None) -> None:
+        self._found.append((place, error))
+        if shape and error.kind != "forbidden":
+            self._shapes[shape.name] = shape
+        if len(self._found) >= MAX_PROBLEMS:
+            self.raise_any()
+
+    def raise_any(self) -> None:
+        if self._found:
+            lines = [f"{place}: {error}" for place, error in self._found]
+            shapes = [f"Valid shape: {shape.outline()}." for shape in self._shapes.values()]
+            message = "\n".join(["Nothing was written.", *lines, *shapes])
+            raise ToolError(message, self._found[0][1].kind, places=[place for place, _ in self._found])
+
+
+def validate(
+    ontology: Ontology, caller: Caller, nodes: Sequence[NodeWrite], edges: Sequence[EdgeWrite]
+) -> Batch:
+    batch, problems = Batch(ontology), Problems()
+    reserved = {name: label.reserved_for(caller) for name, label in ontology.labels.items()}
+    for number, node in enumerate(nodes):
+        try:
+            label = ontology.label(node.label)
+            _check_right(label, reserved[label.name])
+            key, properties = _node(label, node)
+            batch.add((label.name, key), number, None if node.remove else properties)
+        except ToolError as error:
+            problems.add(f"nodes[{number}]", error, ontology.labels.get(node.label))
+    for number, edge in enumerate(edges):
+        try:
+            ref, relation = edge_ref(ontology, edge), ontology.relation(edge.type)
+            _check_right(relation, relation.reserved_for(caller) or (reserved[ref[1]] and reserved[ref[3]]))
+            if not (edge.remove or relation.joins(ref[1], ref[3])):
+                raise ToolError(f"{edge.type} cannot go from {ref[1]} to {ref[3]}.")
+            if not edge.remove and any(batch.writes.get(end, {}) is None for end in ends(ref)):
+                raise ToolError("joins a node that this batch removes.")
+            batch.add(ref, number, None if edge.remove else checked(relation, edge.properties or {}))
+        except ToolError as error:
+            problems.add(f"edges[{number}]", error, ontology.relations.get(edge.type))
+    problems.raise_any()
+    return batch
+
+
+def node_ref(ontology: Ontology, label: str, key: Key) -> Ref:
+    return label, _key(ontology.label(label), key)
+
+
+def edge_ref(ontology: Ontology, edge: EdgeName) -> Ref:
+    source, target = edge.from_, edge.to
+    return (
+        edge.type,
+        *node_ref(ontology, source.label, source.key),
+        *node_ref(ontology, target.label, target.key),
+    )
+
+
+def checked(shape: Shape, properties: State) -> State:
+    """The properties as they are stored. A null clears one."""
+    checks, values = shape.checks, {}
+    for name, value in properties.items():
+        if name not in checks:
+            raise ToolError(unknown_property(shape, name))
+        try:
+            values[name] = None if value is None else checks[name](value)
+        except ValueError as error:
+            raise ToolError(f"{shape.name}.{name} {error}, not {_brief(value)}.") from None
+    return values
+
+
+def unknown_property(shape: Shape, name: str) -> str:
+    if name.startswith("_"):
+        return f"{name[:80]} is stamped by the gateway. Leave it out."
+    hint = suggestion(name, shape.properties)
+    return f"{shape.name} has no property {name[:80]!r}. {hint} graph_extend adds one."
+
+
+def _node(label: Label, node: NodeWrite) -> tuple[Key, State]:
+    properties = dict(node.properties or {})
+    stated = properties.pop(label.key, None)
+    if node.key is None and stated is None:
+        raise ToolError("has no `key`.")
+    key = _key(label, stated if node.key is None else node.key)
+    if stated is not None and _key(label, stated) != key:
+        raise ToolError(f"has the key {key!r}, but {label.key} is {_brief(stated)}. They are one value.")
+    return key, checked(label, properties)
+
+
+def _key(label: Label, key: Key) -> Key:
+    if label.key_type == "int":
+        key = int(key) if isinstance(key, str) and _INTEGER.fullmatch(key) else key
+    elif type(key) is int:
+        key = str(key)
+    try:
+        if label.key in label.checks:
+            valid: Key = label.checks[label.key](key)
+            return valid
+        return check_unique(str(key))
+    except ValueError as error:
+        raise ToolError(f"The key of {label.name} {error}, not {_brief(key)}.") from None
+
+
+def _check_right(shape: Shape, writers: str | None) -> None:
+    if writers:
+        raise ToolError(f"Only {writers} may write {shape.name}. Link to it instead.", "forbidden")
+
+
+def _brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,54 @@
+"""Checks writing Cypher against the ontology, as far as its text tells what it will write."""
+
+from gateway.toolkit.feature import Caller, Json, ToolError
+from ontologies.changes.records import STAMPS
+from ontologies.changes.validation import checked, unknown_property
+from ontologies.cypher.screen import Statement
+from ontologies.cypher.writes import COMPUTED, Element, Reading
+from ontologies.schema.ontology import Ontology
+from ontologies.schema.shapes import Label, Relation, Shape
+
+
+def check_writes(ontology: Ontology, caller: Caller, statement: Statement, params: Json) -> list[Label]:
+    """Returns the labels that it may change."""
+    elements = Reading(statement.tokens, params).elements()
+    if internal := [name for element in elements for name in element.names if name.startswith("_")]:
+        raise ToolError(f"{internal[0]} belongs to the gateway. Read it with graph_query.", "forbidden")
+    changed = []
+    for element in (element for element in elements if element.is_new or element.is_changed):
+        if not element.names:
+            raise ToolError("Give a label or type to each node and edge that the Cypher writes or deletes.")
+        for name in element.names:
+            shape = ontology.relation(name) if element.is_edge else ontology.label(name)
+            if writers := shape.reserved_for(caller):
+                raise ToolError(f"Only {writers} may write {name}.", "forbidden")
+            try:
+                _check(shape, element)
+            except ToolError as error:
+                raise ToolError(f"{error}\nValid shape: {shape.outline()}.") from None
+            changed.append(shape)
+    return [shape for shape in changed if isinstance(shape, Label)]
+
+
+def _check(shape: Shape, element: Element) -> None:
+    key = [shape.key] if isinstance(shape, Label) else []
+    for name, value in element.written.items():
+        if name in STAMPS or (name in key and name not in shape.properties):
+            continue
+        if name not in shape.properties:
+            raise ToolError(unknown_property(shape, name))
+        if value is None and name in (*shape.required, *key):
+            raise ToolError(f"{shape.name}.{name} is required, so it cannot be cleared.")
+        if name in shape.stateful and not element.is_new:
+            raise ToolError(f"{shape.name}.{name} has allowed changes of state. Change it with graph_update.")
+        if value is not COMPUTED:
+            checked(shape, {name: value})
+    needed = [
+        name for name in (*key, *shape.required) if name in shape.properties and name not in element.written
+    ]
+    if element.is_new and needed and not element.is_opaque:
+        raise ToolError(f"A new {shape.name} needs {needed[0]}.")
+    if element.is_new and isinstance(shape, Relation) and all(end.names for end in element.ends):
+        source, target = element.ends
+        if not any(shape.joins(start, end) for start in source.names for end in target.names):
+            raise ToolError(f"{shape.name} cannot go from {source.names[0]} to {target.names[0]}.")

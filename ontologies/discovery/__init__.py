@@ -1,0 +1,1 @@
+"""Fills the tool-discovery ontology from what the gateway knows. It writes as `system`, through the tools."""

@@ -1,0 +1,7 @@
+- {type: WORKS_AT, endpoints: {from: [Contact], to: [Account]}}
+- {type: HOLDS, endpoints: {from: [Account], to: [Subscription]}}
+- {type: FOR_PRODUCT, endpoints: {from: [Subscription, Ticket], to: [Product]}}
+- {type: RAISED, endpoints: {from: [Account, Contact], to: [Ticket]}}
+- {type: THREATENS, endpoints: {from: [Risk], to: [Account, Subscription]}}
+- {type: SIGNALS, endpoints: {from: [Ticket, HealthScore], to: [Risk]}}
+- {type: SCORES, endpoints: {from: [HealthScore], to: [Account]}}

@@ -1,0 +1,3 @@
+name: investigation
+version: "1"
+description: Questions, the entities in them, and claims with their sources and counter-claims.

@@ -1,0 +1,5 @@
+- {type: EXCERPT_OF, endpoints: {from: [Highlight], to: [Document]}}
+- {type: DISCUSSES, endpoints: {from: [Document, Highlight], to: [Concept]}}
+- {type: BUILDS_ON, endpoints: {from: [Concept], to: [Concept]}}
+- {type: CONTRASTS_WITH, endpoints: {from: [Concept], to: [Concept]}}
+- {type: FILED_UNDER, endpoints: {from: [Concept, Document, Topic], to: [Topic]}}

@@ -1,0 +1,2 @@
+- {type: MENTIONS, endpoints: {from: [Note, Episode], to: ["*"]}}
+- {type: SUPERSEDES, endpoints: {from: [Note], to: [Note]}}

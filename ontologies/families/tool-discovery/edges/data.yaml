@@ -1,0 +1,5 @@
+- {type: STORED_IN, endpoints: {from: [DomainSource], to: [DataStore]}}
+- {type: QUERYABLE_VIA, endpoints: {from: [DataStore], to: [MCPServer]}}
+- {type: PROVIDES, endpoints: {from: [MCPServer], to: [MCPTool]}}
+- {type: RETURNS_FIELD, endpoints: {from: [MCPTool], to: [MCPField]}}
+- {type: MAPS_TO, endpoints: {from: [MCPField], to: [StrategyColumn]}}

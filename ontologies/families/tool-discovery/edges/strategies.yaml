@@ -1,0 +1,7 @@
+- {type: HAS_VERSION, endpoints: {from: [Strategy], to: [StrategyVersion]}}
+- {type: HAS_RUN, endpoints: {from: [StrategyVersion], to: [StrategyRun]}}
+- {type: USES_TOOL, endpoints: {from: [Strategy], to: [MCPTool]}}
+- {type: USES_SOURCE, endpoints: {from: [Strategy], to: [DomainSource]}}
+- {type: USES_LABEL, endpoints: {from: [Strategy], to: [OntologyLabel]}}
+- {type: DEPENDS_ON, endpoints: {from: [Strategy], to: [Strategy]}}
+- {type: EXPECTS_COLUMN, endpoints: {from: [Strategy], to: [StrategyColumn]}}

@@ -1,0 +1,31 @@
+- label: Strategy
+  properties:
+    name: {unique: true}
+    description: string
+    tags: string[]
+    tools: {type: "string[]", description: "The tools, or patterns of them, that it may call."}
+
+- label: StrategyVersion
+  description: Its key is STRATEGY@VERSION.
+  properties:
+    strategy: string
+    version: string
+
+- label: StrategyRun
+  properties:
+    run_id: {unique: true}
+    status: string
+    finished_at: datetime
+
+- label: StrategyColumn
+  description: A column that a contract expects. Its key is STRATEGY/TABLE/COLUMN.
+  properties:
+    name: string
+    table: string
+    type: string
+    semantic: {ref: Semantic.name}
+
+- label: OntologyLabel
+  description: A label on which a strategy depends.
+  properties:
+    name: {unique: true}

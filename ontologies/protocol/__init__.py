@@ -1,0 +1,1 @@
+"""The graph-update protocol: whoever reads backend data records what it found."""

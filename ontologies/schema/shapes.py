@@ -1,0 +1,114 @@
+"""A label or an edge type, as all the families that mention it define it together."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from gateway.toolkit.feature import Caller, Json
+from ontologies.schema.definitions import Authority, Endpoints, Property
+from ontologies.schema.values import Check, check_of, check_unique
+
+FALLBACK_KEY = "_key"
+
+
+@dataclass(kw_only=True)
+class Shape:
+    name: str
+    ontology: str
+    description: str
+    writers: list[str]
+    properties: dict[str, Property] = field(default_factory=dict)
+    extended_by: list[str] = field(default_factory=list)
+
+    @cached_property
+    def checks(self) -> dict[str, Check]:
+        return {name: _check(spec) for name, spec in self.properties.items()}
+
+    @cached_property
+    def required(self) -> list[str]:
+        return [name for name, spec in self.properties.items() if spec.required]
+
+    @cached_property
+    def stateful(self) -> dict[str, Property]:
+        return {name: spec for name, spec in self.properties.items() if spec.transitions or spec.initial}
+
+    def reserved_for(self, caller: Caller) -> str | None:
+        """Who may write it, if this caller may not."""
+        if not self.writers or caller.is_operator or not set(self.writers).isdisjoint(caller.effective_roles):
+            return None
+        return f"the role {' or '.join(self.writers)}"
+
+    def outline(self) -> str:
+        """One line that shows how to write it."""
+        return "{" + ", ".join(f"{name}: {_outline(spec)}" for name, spec in self.properties.items()) + "}"
+
+    def describe(self) -> Json:
+        properties = {name: {"type": spec.type} | spec.written() for name, spec in self.properties.items()}
+        optional = {"description": self.description, "writers": self.writers, "extended_by": self.extended_by}
+        return {"ontology": self.ontology, "properties": properties} | {
+            k: v for k, v in optional.items() if v
+        }
+
+
+@dataclass(kw_only=True)
+class Label(Shape):
+    key: str
+    authority: Authority
+    indexed: list[str] = field(default_factory=list)
+
+    @cached_property
+    def key_type(self) -> str:
+        return self.properties[self.key].type if self.key in self.properties else "string"
+
+    def reserved_for(self, caller: Caller) -> str | None:
+        if not caller.is_operator:
+            if self.authority == "inventory":
+                return "the gateway and operators"
+            if self.authority == "computed" and caller.mode != "strategy":
+                return "strategies and operators"
+        return super().reserved_for(caller)
+
+    def outline(self) -> str:
+        key = "any text" if self.key == FALLBACK_KEY else f"its {self.key}"
+        return f"{self.name} {super().outline()}, whose key is {key}"
+
+    def describe(self) -> Json:
+        return {"label": self.name, "key": self.key, "authority": self.authority} | super().describe()
+
+
+@dataclass(kw_only=True)
+class Relation(Shape):
+    endpoints: list[Endpoints] = field(default_factory=list)
+
+    def joins(self, source: str, target: str) -> bool:
+        return any(ends.join(source, target) for ends in self.endpoints)
+
+    def outline(self) -> str:
+        properties = f" {super().outline()}" if self.properties else ""
+        forms = (
+            f"({'|'.join(e.from_)})-[{self.name}{properties}]->({'|'.join(e.to)})" for e in self.endpoints
+        )
+        return " or ".join(forms)
+
+    def describe(self) -> Json:
+        return {
+            "type": self.name,
+            "endpoints": [ends.written() for ends in self.endpoints],
+        } | super().describe()
+
+
+def _check(spec: Property) -> Check:
+    typed, allowed = check_of(spec.type), spec.allowed
+    if not (allowed or spec.unique):
+        return typed
+
+    def check(value: object) -> object:
+        value = typed(value)
+        if allowed and not all(item in allowed for item in (value if isinstance(value, list) else [value])):
+            raise ValueError(f"should be one of {', '.join(map(str, allowed))}")
+        return check_unique(value) if spec.unique else value
+
+    return check
+
+
+def _outline(spec: Property) -> str:
+    return ("|".join(map(str, spec.allowed)) or spec.type) + (" (required)" if spec.required else "")

@@ -1,0 +1,116 @@
+"""Tools that show and change the ontologies."""
+
+from typing import Annotated
+
+from gateway.toolkit.feature import Call, Json, ToolError, tool
+from gateway.toolkit.files import Document
+from ontologies.changes.writer import Writer
+from ontologies.schema.definitions import Family
+from ontologies.schema.extension import check_extension
+from ontologies.schema.folders import as_files
+from ontologies.schema.ontology import Ontology
+from ontologies.schema.registry import Registry
+
+MAX_EXTENSION_BYTES = 100_000
+
+
+@tool(roles=["agent"], read_only=True)
+async def graph_schema(
+    call: Call,
+    ontology: Annotated[str | None, "Show this one in full"] = None,
+    label: Annotated[str | None, "Show this one and its edges in full"] = None,
+    yaml: Annotated[bool, "Give the ontology as YAML files"] = False,
+) -> Json:
+    """Lists the shared graph's ontologies: each label with its key and properties, and each edge type."""
+    registry = call.use(Registry)
+    known = await registry.current()
+    problems = {"problems": registry.problems} if registry.problems else {}
+    if label:
+        edges = [
+            edge
+            for edge in known.relations.values()
+            if any(edge.joins(*pair) for pair in _pairs(known, label))
+        ]
+        return {"labels": [known.label(label).describe()], "edges": [edge.describe() for edge in edges]}
+    if ontology:
+        family = known.family(ontology)
+        return {"files": as_files(family)} if yaml else _in_full(known, family) | problems
+    if yaml:
+        raise ToolError(f"Say which `ontology` to give as YAML: {', '.join(known.names)}.")
+    return {"ontologies": [_in_brief(known, known.family(name)) for name in known.names]} | problems
+
+
+@tool(roles=["agent"])
+async def graph_extend(
+    call: Call,
+    ontology: Annotated[str, "An existing name or a new one"],
+    nodes: Annotated[
+        list[Json] | None, "[{label, description, properties: {NAME: {type, required, unique}}}]"
+    ] = None,
+    edges: Annotated[
+        list[Json] | None, "[{type, endpoints: {from: [LABEL], to: [LABEL]}, properties}]"
+    ] = None,
+    description: str = "",
+) -> Json:
+    """Adds labels, edge types or optional properties to an ontology, when graph_schema has none that fit.
+
+    A label's unique property is its key. Types: string, int, float, bool, datetime, string[].
+    """
+    if not (nodes or edges):
+        raise ToolError("There is nothing to add. Give `nodes`, `edges` or both.")
+    written = {"name": ontology, "description": description, "nodes": nodes, "edges": edges}
+    if len(str(written)) > MAX_EXTENSION_BYTES:
+        raise ToolError(f"An extension takes at most {MAX_EXTENSION_BYTES:,} bytes. Split it.", "limit")
+    author = {"origin": "extension", "author": call.caller.owner.name}
+    extension = Document("arguments", written | author, {}).validate(Family)
+    registry = call.use(Registry)
+    async with call.use(Writer).turns.take():
+        check_extension(await registry.current(), extension, call.caller)
+        await registry.extend(extension, call.started)
+    added = {
+        "labels": [node.label for node in extension.nodes],
+        "edges": [edge.type for edge in extension.edges],
+    }
+    return {"ontology": ontology, "author": extension.author, **added}
+
+
+@tool()
+async def graph_reload(call: Call) -> Json:
+    """Applies the project's `ontologies/` folders. After a bad edit the last good ones stay."""
+    return {"changed": await call.use(Registry).reload()}
+
+
+def _pairs(known: Ontology, label: str) -> list[tuple[str, str]]:
+    return [pair for other in known.labels for pair in ((label, other), (other, label))]
+
+
+def _in_brief(known: Ontology, family: Family) -> Json:
+    labels = [known.labels[node.label] for node in family.nodes]
+    return {
+        "name": family.name,
+        "description": family.description,
+        "labels": [
+            {
+                "label": label.name,
+                "key": label.key,
+                "properties": list(label.properties),
+                "required": label.required,
+            }
+            for label in labels
+        ],
+        "edges": [{"type": edge.type, **edge.endpoints.written()} for edge in family.edges],
+    }
+
+
+def _in_full(known: Ontology, family: Family) -> Json:
+    return {
+        "name": family.name,
+        "version": family.version,
+        "description": family.description,
+        "labels": [known.labels[node.label].describe() for node in family.nodes],
+        "edges": [
+            known.relations[name].describe() for name in dict.fromkeys(edge.type for edge in family.edges)
+        ],
+        "vocabulary": [term.written() for term in family.vocabulary],
+        "rules": [{"name": rule.name, "severity": rule.severity} for rule in family.rules],
+    }

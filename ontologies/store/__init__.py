@@ -1,0 +1,1 @@
+"""FalkorDB as the rest of the package sees it: statements in, plain values out."""

@@ -1,0 +1,34 @@
+"""Short ways to write and read the graph in tests."""
+
+
+def node(label, key, **properties):
+    return {"label": label, "key": key, "properties": properties}
+
+
+def edge(source, kind, target, **properties):
+    ends = [{"label": end["label"], "key": end["key"]} for end in (source, target)]
+    return {"type": kind, "from": ends[0], "to": ends[1], "properties": properties}
+
+
+def removal(element):
+    return element | {"properties": {}, "remove": True}
+
+
+def write(client, *elements, **options):
+    nodes, edges = [e for e in elements if "label" in e], [e for e in elements if "type" in e]
+    return client.call("graph_update", nodes=nodes, edges=edges, **options)
+
+
+def rows(client, cypher, **params):
+    found = client.call("graph_query", cypher=cypher, params=params, limit=100_000)["rows"]
+    return [tuple(row.values()) for row in found]
+
+
+def sample(client, code):
+    """Its own properties, or None."""
+    found = rows(client, "MATCH (s:Sample {code: $code}) RETURN properties(s)", code=code)
+    return own(found[0][0]) if found else None
+
+
+def own(properties):
+    return {name: value for name, value in properties.items() if name[0] != "_" and name != "code"}
