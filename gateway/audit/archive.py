@@ -27,7 +27,7 @@ def roll(folder: Path, request: Roll) -> dict[str, Any]:
     whole: dict[Path, Head] = {}
     problems: list[Problem] = []
     with locked(folder, "upkeep", exclusive=True), connect() as database:
-        _finish_rolls(database, folder)
+        _finish_rolls(folder)
         for segment in segments_in(folder):
             if segment.stem in request.segments and not is_being_written(segment):
                 known = [request.heads[segment.stem]] if segment.stem in request.heads else []
@@ -47,7 +47,7 @@ def roll(folder: Path, request: Roll) -> dict[str, Any]:
 def expire(folder: Path, request: Expire) -> dict[str, Any]:
     signer = Signer(request.key)
     with locked(folder, "upkeep", exclusive=True), connect() as database:
-        _finish_rolls(database, folder)
+        _finish_rolls(folder)
         old = [archive for archive in archives_in(folder) if last_written(archive) < request.before]
         gone = [name for archive in old for name in segments_of(database, archive)]
         if old:
@@ -81,8 +81,8 @@ def _write_archive(
         draft.unlink(missing_ok=True)
 
 
-def _finish_rolls(database: duckdb.DuckDBPyConnection, folder: Path) -> None:
-    if leftovers := already_rolled(database, Files(segments_in(folder), archives_in(folder))):
+def _finish_rolls(folder: Path) -> None:
+    if leftovers := already_rolled(Files(segments_in(folder), archives_in(folder))):
         _remove(folder, leftovers)
 
 

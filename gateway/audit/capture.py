@@ -53,7 +53,8 @@ class Capture:
         return _TOKEN.sub(SECRET.encode(), data) if _TOKEN.search(data) else data
 
     def mask_text(self, text: str) -> str:
-        return str(decode(self.mask(encode(text.encode(errors="replace").decode()))))
+        masked = self._masker.text(text).encode(errors="replace")
+        return _TOKEN.sub(SECRET.encode(), masked).decode()
 
     def _redact(self, value: Any) -> Any:
         """The same object when nothing in it is redacted."""

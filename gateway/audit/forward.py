@@ -56,7 +56,7 @@ def _unsent(
     """Batches, each with the position after it. A call with no end waits until its segment is closed."""
     path = folder / f"{segment}.jsonl"
     is_closed = not is_being_written(path)
-    with snapshot(database, folder) as files:
+    with snapshot(folder) as files:
         holders = Files([path], []) if path in files.segments else Files([], files.archives)
         result = database.execute(
             f"SELECT *, coalesce(end_seq, seq) AS last FROM ({all_rows(holders)}) "

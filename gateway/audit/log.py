@@ -2,6 +2,7 @@
 
 import time
 from hashlib import sha256
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,19 @@ if TYPE_CHECKING:
 
 MAX_SEGMENT_AGE = 86400
 MAX_TEXT = 1024
-_FREE_TEXT = ("caller", "caller_id", "user", "server", "tool", "rule", "source_ip", "parent", "approved_by")
+_NAMES = (
+    "caller",
+    "caller_id",
+    "user",
+    "parent",
+    "roles",
+    "source_ip",
+    "server",
+    "tool",
+    "rule",
+    "approved_by",
+)
+_names_of = attrgetter(*_NAMES)
 
 
 class AuditLog:
@@ -34,6 +47,7 @@ class AuditLog:
         self._started: dict[str, Segment] = {}
         self._late_ends: list[tuple[Segment, End]] = []
         self._final_heads: dict[str, Head] = {}
+        self._clean_names: set[object] = set()
         self.configure(AuditSettings())
 
     def configure(self, settings: AuditSettings) -> None:
@@ -73,6 +87,7 @@ class AuditLog:
 
     def tend(self) -> None:
         """Writes the ends that are owed, and closes the segments that are done. Called every second."""
+        self._clean_names.clear()
         late, self._late_ends = self._late_ends, []
         for segment, record in late:
             self._append_end(segment, record)
@@ -139,7 +154,8 @@ class AuditLog:
             if segment is None or segment.size >= self._segment_size:
                 segment = self._open_segment()
             record.seq = segment.records
-            segment.append(self._encode_masked(record))
+            self._mask_names(record)
+            segment.append(encode_record(record))
         except OSError as error:
             self.failure = error.strerror
             raise
@@ -156,19 +172,18 @@ class AuditLog:
         else:
             segment.unfinished -= 1
 
-    def _encode_masked(self, record: Start) -> bytes:
-        """One search covers all fields. A hit is masked field by field, so the line's own syntax is safe."""
-        try:
-            body = encode_record(record)
-            if len(record.tool) <= MAX_TEXT and self.capture.mask(body) is body:
-                return body
-        except UnicodeEncodeError:
-            pass
-        for field in _FREE_TEXT:
-            if text := getattr(record, field):
-                setattr(record, field, self.capture.mask_text(text)[:MAX_TEXT])
-        record.roles = tuple(map(self.capture.mask_text, record.roles))
-        return encode_record(record)
+    def _mask_names(self, record: Start) -> None:
+        """Names repeat from call to call, so those found clean are not searched again until the next `tend`."""
+        names = _names_of(record)
+        if names in self._clean_names:
+            return
+        for field in _NAMES:
+            if isinstance(value := getattr(record, field), tuple):
+                setattr(record, field, tuple(map(self.capture.mask_text, value)))
+            elif value:
+                setattr(record, field, self.capture.mask_text(value)[:MAX_TEXT])
+        if _names_of(record) == names:
+            self._clean_names.add(names)
 
     def _open_segment(self) -> Segment:
         self.folder.mkdir(mode=0o700, exist_ok=True)

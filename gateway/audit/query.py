@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import duckdb
 import msgspec
 
 from gateway.audit.requests import Query
-from gateway.audit.table import all_rows, connect, path_list, snapshot
+from gateway.audit.table import Files, all_rows, connect, path_list, snapshot
 from gateway.errors import ToolError
 
 MAX_PAGE_BYTES = 4 << 20
@@ -20,34 +21,46 @@ _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 
 def run_query(folder: Path, query: Query) -> dict[str, Any]:
-    with connect(query.memory) as database, snapshot(database, folder) as files:
+    with snapshot(folder) as files:
+        database = _confined(Path.cwd(), (*files.archives, *files.segments), query.memory)
         try:
-            statement = _parse(database, query.sql)
-            rows = all_rows(files, without_call=query.call_id)
-            if query.until is not None:
-                rows = f"FROM ({rows}) WHERE time <= make_timestamptz({query.until})"
-            database.execute(
-                f"CREATE VIEW audit AS {rows}; SET allowed_paths = {path_list([*files.archives, *files.segments])};"
-                "SET enable_external_access = false; SET lock_configuration = true"
-            )
-            has_order = any(
-                step["type"] == "ORDER_MODIFIER" for step in statement["node"].get("modifiers", ())
-            )
-            if has_order or not query.offset:
-                page = _page(database, query, "")
-                if has_order or not page["truncated"]:
-                    return page
-            # Rows in no stated order could come in another for the next page.
-            return _page(database, query, "ORDER BY ALL")
+            return _answer(database, files, query)
         except duckdb.OutOfMemoryException:
-            message = (
-                "The query needs more memory than `audit.query_memory`. Narrow it by time, or raise that."
-            )
+            message = "The query needs more memory than `audit.query_memory`. Narrow it, or raise that."
             raise ToolError(message, "limit") from None
         except duckdb.PermissionException:
             raise ToolError("The query can read only the table `audit`.", "forbidden") from None
         except (duckdb.Error, OverflowError, ValueError, TypeError, RecursionError) as error:
+            if isinstance(error, duckdb.FatalException | duckdb.InternalException):
+                _confined.cache_clear()
             raise ToolError(f"{str(error)[:2000]}\n`DESCRIBE audit` lists the table's columns.") from None
+
+
+@lru_cache(maxsize=1)
+def _confined(base: Path, paths: tuple[Path, ...], memory: int) -> duckdb.DuckDBPyConnection:
+    """A lock-down cannot be widened, so a connection serves for as long as the files are the same ones."""
+    database = connect(memory)
+    database.execute(
+        f"SET allowed_paths = {path_list([base / path for path in paths])}; SET parquet_metadata_cache = true;"
+        "SET enable_external_access = false; SET lock_configuration = true"
+    )
+    return database
+
+
+def _answer(database: duckdb.DuckDBPyConnection, files: Files, query: Query) -> dict[str, Any]:
+    statement = _parse(database, query.sql)
+    descends = any(node.get("type") == "DESCENDING" for node in _nodes(statement))
+    rows = all_rows(files, without_call=query.call_id, newest_first=descends)
+    if query.until is not None:
+        rows = f"FROM ({rows}) WHERE time <= make_timestamptz({query.until})"
+    database.execute(f"CREATE OR REPLACE VIEW audit AS {rows}")
+    has_order = any(step["type"] == "ORDER_MODIFIER" for step in statement["node"].get("modifiers", ()))
+    if has_order or not query.offset:
+        page = _page(database, query, "")
+        if has_order or not page["truncated"]:
+            return page
+    # Rows in no stated order could come in another for the next page.
+    return _page(database, query, "ORDER BY ALL")
 
 
 def _parse(database: duckdb.DuckDBPyConnection, sql: str) -> dict[str, Any]:

@@ -85,11 +85,13 @@ def archive_rows(archives: Sequence[Path]) -> str:
     return f"FROM read_parquet({path_list(archives)}, hive_partitioning = false)"
 
 
-def all_rows(files: Files, *, without_call: str = "") -> str:
-    live = f"FROM ({segment_rows(files.segments)}) WHERE id <> {literal(without_call)}"
-    if files.archives and not files.segments:
-        return archive_rows(files.archives)
-    return f"{archive_rows(files.archives)} UNION ALL {live}" if files.archives else live
+def all_rows(files: Files, *, without_call: str = "", newest_first: bool = False) -> str:
+    """The order changes no result. But a top-N query that meets its rows early skips the other files."""
+    step = -1 if newest_first else 1
+    parts = [archive_rows(files.archives[::step])] if files.archives else []
+    if files.segments or not parts:
+        parts.append(f"FROM ({segment_rows(files.segments)}) WHERE id <> {literal(without_call)}")
+    return " UNION ALL ".join(parts[::step])
 
 
 def segments_of(database: duckdb.DuckDBPyConnection, archive: Path) -> list[str]:
@@ -97,18 +99,21 @@ def segments_of(database: duckdb.DuckDBPyConnection, archive: Path) -> list[str]
     return [name for (name,) in found]
 
 
-def already_rolled(database: duckdb.DuckDBPyConnection, files: Files) -> list[Path]:
+def already_rolled(files: Files) -> list[Path]:
     """Segments that an interrupted roll left behind. It removes the one that names the archive last."""
     names = {segment.stem for segment in files.segments}
     unfinished = [archive for archive in files.archives if first_segment(archive) in names]
-    rolled = {name for archive in unfinished for name in segments_of(database, archive)}
+    if not unfinished:
+        return []
+    with connect() as database:
+        rolled = {name for archive in unfinished for name in segments_of(database, archive)}
     return [segment for segment in files.segments if segment.stem in rolled]
 
 
 @contextmanager
-def snapshot(database: duckdb.DuckDBPyConnection, folder: Path) -> Iterator[Files]:
+def snapshot(folder: Path) -> Iterator[Files]:
     """The files that hold each record once. None of them goes away meanwhile."""
     with locked(folder):
         files = Files(segments_in(folder), archives_in(folder))
-        rolled = already_rolled(database, files)
+        rolled = already_rolled(files)
         yield Files([segment for segment in files.segments if segment not in rolled], files.archives)

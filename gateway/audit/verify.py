@@ -47,7 +47,7 @@ def verify(folder: Path, request: Verify) -> dict[str, Any]:
     problems: list[Problem] = []
     found: set[str] = set()
     records = 0
-    with connect() as database, snapshot(database, folder) as files:
+    with connect() as database, snapshot(folder) as files:
         for path in (*files.archives, *files.segments):
             try:
                 for name, links in _chains_in(database, path):

@@ -21,7 +21,7 @@ ROLES = {
 
 @pytest.fixture(scope="module")
 def gateway(start_gateway):
-    gateway = start_gateway({"servers": {"shop": SHOP}, "roles": ROLES, "graph": {"embeddings": "off"}})
+    gateway = start_gateway({"servers": {"shop": SHOP}, "roles": ROLES})
     gateway.call("secret_set", name="planted", value=SECRET)
     return gateway
 
