@@ -1,3 +1,9 @@
+"""Registers the catalog's commands."""
+
 import click
 
-COMMANDS: list[click.Command] = []
+from catalog.cli.add import add, remove
+from catalog.cli.browse import catalog
+from catalog.cli.import_file import import_file
+
+COMMANDS: list[click.Command] = [catalog, add, remove, import_file]

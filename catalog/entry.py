@@ -69,4 +69,6 @@ class Entry(Model):
                 raise ValueError(
                     f"uses {{{{{name}}}}}, which is not in `options`. {suggestion(name, self.options)}"
                 )
+        if any(self.options[name].type == "secret" for name in PLACEHOLDER.findall(str(self.stores))):
+            raise ValueError("uses a secret in `stores`, which everyone may read. Use another option")
         return self

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from catalog.entry import PLACEHOLDER, Entry, Option
+from catalog.inline_secrets import secret_name
 from gateway.toolkit.files import ToolError, suggestion
 
 
-def option_values(entry: Entry, given: Mapping[str, Any], project: Path) -> dict[str, str]:
+def option_values(server: str, entry: Entry, given: Mapping[str, Any], project: Path) -> dict[str, str]:
     """The value of each option that has one. All problems are raised together."""
     problems = [
         f"{key!r} is not an option. {suggestion(key, entry.options)}"
@@ -22,6 +23,8 @@ def option_values(entry: Entry, given: Mapping[str, Any], project: Path) -> dict
         try:
             if value is not None:
                 values[key] = _checked(option, value, project)
+            elif option.required and option.type == "secret":
+                values[key] = f"${{secret:{secret_name(server, key)}}}"
             elif option.required:
                 raise ValueError(
                     f"is required ({option.description}). Pass --with {key}=..., or set it in `with`"
@@ -33,10 +36,14 @@ def option_values(entry: Entry, given: Mapping[str, Any], project: Path) -> dict
     return values
 
 
+def as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def _checked(option: Option, value: object, project: Path) -> str:
     if isinstance(value, dict | list):
         raise ValueError("takes one value, not a list or mapping")
-    text = str(value).lower() if isinstance(value, bool) else str(value)
+    text = as_text(value)
     if text.startswith("${"):
         return text
     if option.type == "url":

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from catalog.files.loose_json import strict_json
 from catalog.files.request import Unreadable
 from catalog.files.source import Source
 
@@ -14,9 +15,6 @@ MAX_DOCUMENT = 500_000_000
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _SPACE = re.compile(r"\s*")
-_STRING = r'("(?:[^"\\\n]|\\.)*+")'
-_REMARKS = re.compile(rf"{_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(?m:^```\w*$)|\x1a\Z")
-_LOOSE = re.compile(rf"{_STRING}|,(?=\s*[\]}}])|(\bNaN\b|-?\bInfinity\b)")
 
 
 def document_rows(source: Source) -> Iterator[bytes]:
@@ -66,9 +64,8 @@ def _documents(text: str, first_line: int) -> list[bytes]:
 
 
 def _loose_documents(text: str, first_line: int) -> Iterator[bytes]:
-    """Allows comments, trailing commas, NaN (as null), and several documents in a row."""
-    text = _REMARKS.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
-    text = _LOOSE.sub(lambda found: found[1] or ("null" if found[2] else ""), text)
+    """The slow way, for JSON that people edited and for several documents in a row."""
+    text = strict_json(text)
     decoder, end = json.JSONDecoder(strict=False), 0
     while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
         try:

@@ -101,7 +101,7 @@ class Source:
         even, odd = self.head[::2].count(0), self.head[1::2].count(0)
         if max(even, odd) > len(self.head) / 4 > min(even, odd):
             return "utf-16-be" if even > odd else "utf-16-le"
-        if even + odd > len(self.head) / 500:
+        if even + odd > max(4, len(self.head) / 500):
             raise Unreadable(
                 "is not text. Read CSV, TSV, JSON, JSON Lines, Parquet or a log, or narrow the glob."
             )

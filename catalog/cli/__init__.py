@@ -1,0 +1,1 @@
+"""The commands `catalog`, `add`, `remove` and `import`."""

@@ -1,0 +1,141 @@
+"""`fracta add` and `fracta remove`"""
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from catalog.cli.enrolment import all_option, ask, outcome, replace_option, role_option, with_option
+from catalog.inline_secrets import secret_name
+from gateway.toolkit.cli import Client, ToolError, connect, json_option, note, parse_pairs, show, show_json
+
+type Json = dict[str, Any]
+
+
+@click.command()
+@click.argument("name")
+@click.argument("target", nargs=-1)
+@click.option("--catalog", "entry", help="The catalog entry, if it is not NAME.")
+@with_option
+@click.option("--env", "-e", multiple=True, metavar="KEY=VALUE", help="A variable for a command.")
+@click.option("--header", "-H", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header for a URL.")
+@click.option("--oauth", is_flag=True, help="The URL needs OAuth; `fracta login` follows.")
+@click.option("--set", "more", multiple=True, metavar="KEY=VALUE", help="Any other setting, e.g. oauth.issuer=URL.")
+@role_option
+@all_option
+@click.option("--tools", "only", multiple=True, metavar="PATTERN", help="Grant these tools, read-only or not.")
+@click.option("--without", multiple=True, metavar="PATTERN", help="Do not grant these tools.")
+@click.option("--no-grant", is_flag=True, help="Grant nothing.")
+@replace_option
+@click.option("--keep", is_flag=True, help="Enrol it even if it does not start.")
+@json_option
+def add(name: str, target: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Enrol a server, and grant its read-only tools to the role `agent`.
+
+    \b
+    fracta add git                                     a catalog entry
+    fracta add logs --catalog files --with root=logs   under another name
+    fracta add wiki https://wiki.example.com/mcp       a URL
+    fracta add mine -- python server.py --verbose      a command line
+    fracta add git --role analyst --all                more grants for a server
+
+    Credentials among the values move to the secret store.
+    """
+    request = _grant(given) | _settings(given) | {"name": name, "replace": given["replace"], "keep": given["keep"]}
+    options = parse_pairs(given["pairs"], "--with")
+    with connect() as client:
+        entries = {entry["name"]: entry for entry in client.call("catalog_list")["entries"]}
+        if len(target) == 1 and target[0] in entries:
+            given["entry"], target = target[0], ()
+        if target:
+            request |= _address(target) | {"catalog": given["entry"], "with": options}
+        elif given["entry"] or options or given["replace"] or not _exists(client, name):
+            request |= {"catalog": given["entry"] or name, "with": options}
+            if entry := entries.get(request["catalog"]):
+                request["with"] = _completed(client, name, entry, options)
+                note(f"Starting {entry['runs']}, from the {entry['source']} catalog. {entry['note']}".rstrip())
+        result = client.call("server_enrol", **request)
+    if as_json:
+        show_json(result)
+    elif result["tools"]:
+        show([tool | {"granted": bool({tool["name"], f"{name}.*"} & set(result["granted"]))} for tool in result["tools"]])
+    note("\n".join(outcome(result)))
+
+
+@click.command()
+@click.argument("name")
+@json_option
+def remove(name: str, as_json: bool) -> None:
+    """Stop an enrolled server, and drop its grants and logins. Its secrets stay."""
+    with connect() as client:
+        result = client.call("server_remove", name=name)
+    if as_json:
+        show_json(result)
+    elif result["removed"] == "server":
+        note(f"Removed {name} and its grants.")
+    else:
+        note(f"Removed the grants of {name}. The server stays, since it is in the settings.")
+
+
+def _grant(given: Json) -> Json:
+    if given["no_grant"] and (given["grant_all"] or given["only"] or given["roles"]):
+        raise click.UsageError("--no-grant contradicts --role, --all and --tools. Leave one out.")
+    access = "none" if given["no_grant"] else "all" if given["grant_all"] or given["only"] else "read_only"
+    only, without = ([part.strip() for word in given[key] for part in word.split(",")] for key in ("only", "without"))
+    return {"roles": given["roles"], "access": access, "only": only or None, "without": without}
+
+
+def _settings(given: Json) -> Json:
+    settings: Json = {"oauth": {}} if given["oauth"] else {}
+    for path, text in parse_pairs(given["more"], "--set").items():
+        section, _, key = path.partition(".")
+        value: object = text
+        if text.startswith("[") and text.endswith("]"):
+            value = [item.strip(" '\"") for item in text[1:-1].split(",") if item.strip()]
+        if key and not isinstance(settings.setdefault(section, {}), dict):
+            raise click.BadParameter(f"{section} is set both whole and in part.", param_hint="--set")
+        settings[section] = settings[section] | {key: value} if key else value
+    headers = {}
+    for header in given["headers"]:
+        if not (parts := re.fullmatch(r"([\w-]+) *[:=] *(.*)", header)):
+            raise click.BadParameter("A header should be 'Name: value'.", param_hint="--header")
+        headers[parts[1]] = parts[2]
+    return {"settings": settings, "headers": headers, "env": parse_pairs(given["env"], "--env")}
+
+
+def _address(target: Sequence[str]) -> Json:
+    if target[0].startswith(("http://", "https://")):
+        if len(target) > 1:
+            raise click.UsageError("A URL takes no arguments. Use --header or --set.")
+        return {"url": target[0]}
+    try:
+        command, *args = target if len(target) > 1 or os.path.exists(target[0]) else shlex.split(target[0])
+    except ValueError:
+        raise ToolError("The command line is empty or has an open quote. Write: fracta add NAME -- COMMAND ARG...") from None
+    return {"command": command, "args": args}
+
+
+def _exists(client: Client, name: str) -> bool:
+    return any(server["name"] == name for server in client.call("server_status")["servers"])
+
+
+def _completed(client: Client, name: str, entry: Json, given: dict[str, str]) -> dict[str, str]:
+    """Asks for the options that are missing, and makes paths mean what they do in this shell."""
+    values = dict(given)
+    if given.keys() - entry["options"].keys():
+        return values  # The gateway names the mistyped one.
+    for key, option in entry["options"].items():
+        is_secret = option["type"] == "secret"
+        if option["required"] and not values.get(key) and not (is_secret and _is_stored(client, secret_name(name, key))):
+            values[key] = ask(key, option["description"], secret=is_secret)
+        is_path = option["type"] in ("path", "folder") and values.get(key) and not values[key].startswith("${")
+        if is_path and not os.environ.get("FRACTA_URL"):
+            values[key] = os.path.abspath(os.path.expanduser(values[key]))
+    return values
+
+
+def _is_stored(client: Client, secret: str) -> bool:
+    return any(stored["name"] == secret for stored in client.call("secret_list")["secrets"])

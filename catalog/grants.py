@@ -1,0 +1,71 @@
+"""Grants a server's tools to roles: at once, or when the server first lists them."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+from gateway.toolkit.feature import Host, Shared, Tool, ToolError, matches_any
+
+type Access = Literal["read_only", "all", "none"]
+
+
+class Grant(msgspec.Struct, frozen=True):
+    roles: list[str]
+    access: Access
+    only: list[str]
+    """Patterns of the server's own tool names, like `without`."""
+    without: list[str]
+
+    def patterns(self, server: str, tools: Iterable[Tool]) -> list[str]:
+        """Anything less than the whole server is granted by name, so a tool that appears later is not."""
+        if self.access == "all" and self.only == ["*"] and not self.without:
+            return [f"{server}.*"]
+        return sorted(tool.name for tool in tools if self._covers(tool, tool.name.removeprefix(f"{server}.")))
+
+    def _covers(self, tool: Tool, name: str) -> bool:
+        # A tool named `*` would otherwise grant all of its neighbours.
+        if tool.noun != "tool" or set(name) & set("*?[") or self.access == "none":
+            return False
+        wanted = matches_any(self.only, name) and not matches_any(self.without, name)
+        return wanted and (self.access == "all" or tool.read_only)
+
+
+def roles_to_grant(host: Host, roles: list[str], access: Access) -> list[str]:
+    if access == "none":
+        return []
+    if not roles and getattr(host.settings, "oidc", None):
+        raise ToolError("With `oidc` set, `agent` may be everyone who can sign in. Say who gets the tools: --role R.")
+    for role in roles:
+        if not re.fullmatch(r"[\w.-]{1,64}", role, re.ASCII):
+            raise ToolError(f"{role[:80]!r} is not a role's name. Use up to 64 letters, digits, '.', '-' and '_'.")
+    return roles or ["agent"]
+
+
+class Grants:
+    def __init__(self, host: Host, waiting: Shared[list[Grant]]) -> None:
+        self._host, self._waiting = host, waiting
+
+    async def give(self, server: str, grant: Grant) -> list[str] | None:
+        """The patterns that were granted, or None if that waits for the server's tools."""
+        tools = self._host.tools.of(server)
+        patterns = grant.patterns(server, tools)
+        if grant.roles and not tools and not patterns:
+            await self._waiting.put(server, [*(self._waiting.get(server) or []), grant])
+            await self.settle(server)
+            return None
+        enrolment = self._host.backends.enrolments.get(server)
+        if enrolment and patterns:
+            added = {role: sorted({*enrolment.grants.get(role, ()), *patterns}) for role in grant.roles}
+            await self._host.backends.enrol(server, enrolment.server, enrolment.grants | added)
+        return patterns
+
+    async def settle(self, server: str) -> None:
+        waiting = self._waiting.get(server)
+        if waiting and self._host.tools.of(server) and await self._waiting.delete(server):
+            for grant in waiting:
+                await self.give(server, grant)
+
+    async def forget(self, server: str) -> None:
+        await self._waiting.delete(server)

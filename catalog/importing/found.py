@@ -1,0 +1,69 @@
+"""One server that a file describes, and what the formats have in common."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+from gateway.toolkit.feature import check_server_name
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+
+Text = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+
+
+class Foreign(BaseModel):
+    """Another program's format. Keys that we do not know are kept, to be reported."""
+
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, defer_build=True)
+
+    @property
+    def ignored(self) -> list[str]:
+        return [f"`{key}` has no counterpart, and is left out." for key in self.model_extra or ()]
+
+
+@dataclass
+class Found:
+    name: str
+    settings: dict[str, Any]
+    only: list[str] | None = None
+    without: list[str] = field(default_factory=list)
+    vetted: bool = False
+    """Whether `only` is a gateway's policy already, and so is granted whether or not its tools write."""
+    notes: list[str] = field(default_factory=list)
+    secrets: list[str] = field(default_factory=list)
+    """Values in the settings that the file marks as secret."""
+
+    def __post_init__(self) -> None:
+        self.settings = {key: value for key, value in self.settings.items() if value or (key, value) == ("oauth", {})}
+
+
+def allowed_name(wanted: str, taken: set[str]) -> str:
+    """The name itself, or the nearest that a server may have."""
+    stem = re.sub(r"[^A-Za-z0-9_-]+", "-", wanted).strip("-")[:40] or "imported"
+    choices = (wanted, stem, f"{stem}-mcp", *(f"{stem}-{number}" for number in range(2, len(taken) + 3)))
+    return next(choice for choice in choices if choice not in taken and _is_allowed(choice))
+
+
+def _is_allowed(name: str) -> bool:
+    try:
+        check_server_name(name)
+    except ValueError:
+        return False
+    return True
+
+
+def with_references(value: Any) -> Any:
+    """Spells `${NAME}` as `${env:NAME}`. `${NAME:-default}` is settled by whether NAME is set now."""
+    if isinstance(value, dict):
+        return {key: with_references(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_references(item) for item in value]
+    return _VARIABLE.sub(_reference, value) if isinstance(value, str) else value
+
+
+def _reference(found: re.Match[str]) -> str:
+    name, default = found.groups()
+    return f"${{env:{name}}}" if default is None or name in os.environ else default

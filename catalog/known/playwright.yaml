@@ -1,0 +1,15 @@
+description: Drive a headless browser, one for each caller.
+package: {registry: npm, name: "@playwright/mcp", version: "0.0.86", program: playwright-mcp}
+options:
+  browser: {description: The path of a Chrome or Chromium program; by default an installed Chrome, optional: true}
+server:
+  args: [--headless, --isolated, "--executable-path={{browser}}"]
+  isolation: caller
+  labels: [untrusted, sends]
+  read_only: [browser_find, browser_wait_for]
+stores:
+  - {uri: "web://", type: web, sources: [Web pages]}
+interop: listed
+note: >-
+  Navigating reaches any URL, snapshots and screenshots can be saved to files, and browser_run_code_unsafe
+  runs code on the gateway's machine. Choose what to grant with --tools and --without.
