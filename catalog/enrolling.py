@@ -12,7 +12,11 @@ from gateway.toolkit.feature import Call, Host, Json, ServerSettings, ToolError,
 from gateway.toolkit.files import Document, suggestion
 
 
-@tool(destructive=True, open_world=True, sensitive=["with", "command", "args", "env", "url", "headers", "settings", "secret_values"])
+@tool(
+    destructive=True,
+    open_world=True,
+    sensitive=["with", "command", "args", "env", "url", "headers", "settings", "secret_values"],
+)
 async def server_enrol(
     call: Call,
     name: Annotated[str, "The prefix of its tools. Alone, it names a catalog entry or a server to grant"],
@@ -24,7 +28,9 @@ async def server_enrol(
     url: str | None = None,
     headers: dict[str, str] | None = None,
     settings: Annotated[dict[str, Any] | None, "Any other keys of a server in fracta.yaml"] = None,
-    secret_values: Annotated[list[str] | None, "Values above that are secret, if their keys do not say so"] = None,
+    secret_values: Annotated[
+        list[str] | None, "Values above that are secret, if their keys do not say so"
+    ] = None,
     roles: Annotated[list[str] | None, "Who is granted its tools; by default `agent`"] = None,
     access: Annotated[Access, "Which tools are granted"] = "read_only",
     only: Annotated[list[str] | None, "Patterns that narrow the grant"] = None,
@@ -38,9 +44,13 @@ async def server_enrol(
     host = call.host
     _check_request(call, name)
     known_roles = host.policy.roles
-    grant = Grant(roles_to_grant(host, roles or [], access), access, ["*"] if only is None else only, without or [])
+    grant = Grant(
+        roles_to_grant(host, roles or [], access), access, ["*"] if only is None else only, without or []
+    )
     named = {"catalog": catalog, "with": with_, "command": command, "args": args, "env": env, "url": url}
-    written = (settings or {}) | {key: value for key, value in (named | {"headers": headers}).items() if value}
+    written = (settings or {}) | {
+        key: value for key, value in (named | {"headers": headers}).items() if value
+    }
     secrets: dict[str, str] = {}
     if written or not host.backends.get(name):
         server, secrets = await _prepared(host, name, written, secret_values or [])
@@ -71,8 +81,12 @@ async def server_remove(call: Call, name: str) -> Json:
     await call.use(Grants).forget(name)
     if not await host.backends.remove(name):
         if in_settings:
-            raise ToolError(f"{name} is in {host.project.config.name}. Delete it there, then run: fracta apply")
-        raise ToolError(f"{name[:80]!r} is not enrolled. {suggestion(name, host.backends.enrolments)}", "not_found")
+            raise ToolError(
+                f"{name} is in {host.project.config.name}. Delete it there, then run: fracta apply"
+            )
+        raise ToolError(
+            f"{name[:80]!r} is not enrolled. {suggestion(name, host.backends.enrolments)}", "not_found"
+        )
     if not in_settings:
         await host.events.publish("server.removed", {"server": name})
     return {"name": name, "removed": "grants" if in_settings else "server"}
@@ -105,25 +119,35 @@ async def _prepared(host: Host, name: str, written: Json, known: list[str]) -> t
         entry = await host.use(Shelf).entry(checked.catalog)
         option_values(name, entry, checked.with_, host.project.root)
         server["with"] = {key: as_text(value) for key, value in checked.with_.items() if value is not None}
-        known = known + [value for key, value in server["with"].items() if entry.options[key].type == "secret"]
+        known = known + [
+            value for key, value in server["with"].items() if entry.options[key].type == "secret"
+        ]
     elif checked.with_:
-        raise ToolError("`with` gives a catalog entry's options. For a command or URL, use `env` or `headers`.")
+        raise ToolError(
+            "`with` gives a catalog entry's options. For a command or URL, use `env` or `headers`."
+        )
     mover = SecretMover(name, host.secrets.get, known)
     return mover.moved(server), mover.found
 
 
-async def _enrol(host: Host, name: str, server: Json, secrets: dict[str, str], *, replace: bool, keep: bool) -> None:
+async def _enrol(
+    host: Host, name: str, server: Json, secrets: dict[str, str], *, replace: bool, keep: bool
+) -> None:
     previous = host.backends.enrolments.get(name)
     if previous and previous.server not in (None, server) and not replace:
-        raise ToolError(f"{name} is enrolled with other settings. Pass --replace, or choose another name.", "conflict")
+        raise ToolError(
+            f"{name} is enrolled with other settings. Pass --replace, or choose another name.", "conflict"
+        )
     async with _undone_on_failure(host, name, secrets):
         for key, value in secrets.items():
             await host.secrets.set(key, value)
         await host.backends.enrol(name, server, previous.grants if previous and not replace else {})
         problem = _problem(host, name)
-        if problem and not keep and f"fracta login {name}" not in problem:
+        if problem and not keep and not _awaits_login(host, name):
             outcome = "is as it was" if previous else "is not enrolled"
-            raise ToolError(f"{name} did not start, and {outcome} (--keep enrols it anyway): {problem}", "unavailable")
+            raise ToolError(
+                f"{name} did not start, and {outcome} (--keep enrols it anyway): {problem}", "unavailable"
+            )
     if replace:
         await host.use(Grants).forget(name)
 
@@ -142,6 +166,12 @@ async def _undone_on_failure(host: Host, name: str, secrets: dict[str, str]) -> 
         for key in new_secrets:
             await host.secrets.delete(key)
         raise
+
+
+def _awaits_login(host: Host, name: str) -> bool:
+    backend = host.backends.get(name)
+    oauth = backend.settings.oauth if backend else None
+    return oauth is not None and oauth.grant == "authorization_code"
 
 
 def _problem(host: Host, name: str) -> str | None:

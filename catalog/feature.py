@@ -34,6 +34,9 @@ async def settle_grants(host: Host, event: Event) -> None:
 feature = Feature(
     tools=[catalog_list, server_enrol, server_remove],
     services=[shelf, grants],
-    handlers=[Handler("settings.applied", reload_entries, everywhere=True), Handler("tools.changed", settle_grants)],
+    handlers=[
+        Handler("settings.applied", reload_entries, everywhere=True),
+        Handler("tools.changed", settle_grants),
+    ],
     resolve_server=resolve_server,
 )

@@ -36,10 +36,14 @@ def roles_to_grant(host: Host, roles: list[str], access: Access) -> list[str]:
     if access == "none":
         return []
     if not roles and getattr(host.settings, "oidc", None):
-        raise ToolError("With `oidc` set, `agent` may be everyone who can sign in. Say who gets the tools: --role R.")
+        raise ToolError(
+            "With `oidc` set, `agent` may be everyone who can sign in. Say who gets the tools: --role R."
+        )
     for role in roles:
         if not re.fullmatch(r"[\w.-]{1,64}", role, re.ASCII):
-            raise ToolError(f"{role[:80]!r} is not a role's name. Use up to 64 letters, digits, '.', '-' and '_'.")
+            raise ToolError(
+                f"{role[:80]!r} is not a role's name. Use up to 64 letters, digits, '.', '-' and '_'."
+            )
     return roles or ["agent"]
 
 

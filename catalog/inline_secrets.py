@@ -13,9 +13,13 @@ _SECRET_KEY = re.compile(
     r"|(^|[^a-z])(key|pwd|pass|pat|auth|dsn))([^a-z]*(value|\d+))?$",
     re.IGNORECASE,
 )
-_KNOWN_TOKEN = re.compile(r"(gh[pousr]_|github_pat_|glpat-|glsa_|sk-|xox[a-z]-|ntn_|sntry[su]_|AKIA|eyJ)[\w.-]{16,}")
+_KNOWN_TOKEN = re.compile(
+    r"(gh[pousr]_|github_pat_|glpat-|glsa_|sk-|xox[a-z]-|ntn_|sntry[su]_|AKIA|eyJ)[\w.-]{16,}"
+)
 _SCHEME = re.compile(r"(bearer|basic|apikey|token|splunk) +", re.IGNORECASE)
-_HARMLESS = re.compile(r"true|false|none|yes|no|on|off|[01]?|(~|\.\.?)/.*|(/[a-z0-9_.-]+){2}.*\.\w+|/(etc|run|home)/.*")
+_HARMLESS = re.compile(
+    r"true|false|none|yes|no|on|off|[01]?|(~|\.\.?)/.*|(/[a-z0-9_.-]+){2}.*\.\w+|/(etc|run|home)/.*"
+)
 _PAIR = re.compile(r"([\w.-]+)(=|: *(?!//))(.+)", re.DOTALL)
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)([^/\s]+)(?=@)")
 _PARAMETER = re.compile(r"([?&;]([\w.-]+)=)([^&;#]+)")
@@ -38,13 +42,12 @@ class SecretMover:
             clean["url"] = self._within(clean["url"], "url")
         if "args" in clean:
             before = ["", *clean["args"]]
-            clean["args"] = [self._argument(flag, word) for flag, word in zip(before, clean["args"], strict=False)]
+            clean["args"] = [
+                self._argument(flag, word) for flag, word in zip(before, clean["args"], strict=False)
+            ]
         for section in ("env", "headers", "with", "oauth"):
             if clean.get(section):
-                clean[section] = {
-                    key: self._value(key, value)
-                    for key, value in clean[section].items()
-                }
+                clean[section] = {key: self._value(key, value) for key, value in clean[section].items()}
         return clean
 
     def _value(self, key: str, value: Any) -> Any:
@@ -58,7 +61,12 @@ class SecretMover:
         return self._within(value, key)
 
     def _argument(self, flag: str, word: str) -> str:
-        if flag.startswith("--") and "=" not in flag and _SECRET_KEY.search(flag) and not word.startswith("-"):
+        if (
+            flag.startswith("--")
+            and "=" not in flag
+            and _SECRET_KEY.search(flag)
+            and not word.startswith("-")
+        ):
             return str(self._value(flag, word))
         if pair := _PAIR.fullmatch(word):
             return f"{pair[1]}{pair[2]}{self._value(pair[1], pair[3])}"
@@ -66,13 +74,17 @@ class SecretMover:
 
     def _within(self, text: str, key: str) -> str:
         def parameter(found: re.Match[str]) -> str:
-            return found[1] + self._reference(found[2], found[3]) if _SECRET_KEY.search(found[2]) else found[0]
+            return (
+                found[1] + self._reference(found[2], found[3]) if _SECRET_KEY.search(found[2]) else found[0]
+            )
 
         text = _URL_PASSWORD.sub(lambda found: found[1] + self._reference("password", found[2]), text)
         text = _PARAMETER.sub(parameter, text)
         if text in self._known or _KNOWN_TOKEN.fullmatch(text):
             return self._reference(key, text)
-        embedded = next((value for value in self._known if len(value) >= MIN_EMBEDDED and value in text), None)
+        embedded = next(
+            (value for value in self._known if len(value) >= MIN_EMBEDDED and value in text), None
+        )
         return text.replace(embedded, self._reference(key, embedded)) if embedded else text
 
     def _reference(self, key: str, value: str) -> str:

@@ -23,8 +23,12 @@ async def catalog_list(call: Call, query: Annotated[str, "Words that an entry mu
     for name, entry in sorted({**shipped, **own}.items()):
         if not isinstance(entry, Entry):
             problems += entry.problems
-        elif all(word in f"{name} {entry.description} {entry.stores}".lower() for word in query.lower().split()):
-            entries.append(_described(host, name, entry) | {"source": "project" if name in own else "shipped"})
+        elif all(
+            word in f"{name} {entry.description} {entry.stores}".lower() for word in query.lower().split()
+        ):
+            entries.append(
+                _described(host, name, entry) | {"source": "project" if name in own else "shipped"}
+            )
     return {"entries": entries, "stores": [store async for store in _stores(host)], "problems": problems}
 
 
@@ -35,7 +39,9 @@ def _described(host: Host, name: str, entry: Entry) -> Json:
         "description": entry.description,
         "runs": str(runs),
         "version": entry.package.version if entry.package else None,
-        "options": {key: option.model_dump() | {"required": option.required} for key, option in entry.options.items()},
+        "options": {
+            key: option.model_dump() | {"required": option.required} for key, option in entry.options.items()
+        },
         "secrets": [key for key, option in entry.options.items() if option.type == "secret"],
         "read_only": entry.server.get("read_only"),
         "labels": entry.server.get("labels", []),

@@ -47,7 +47,11 @@ class Shelf:
     async def reload(self, only: str | None = None) -> set[str]:
         """Reads the project's entries again, and names those that changed."""
         fresh = await asyncio.to_thread(project_entries, self._project)
-        changed = {name for name in ({only} if only else {*fresh, *self._own}) if fresh.get(name) != self._own.get(name)}
+        changed = {
+            name
+            for name in ({only} if only else {*fresh, *self._own})
+            if fresh.get(name) != self._own.get(name)
+        }
         for name in changed:
             if name not in fresh:
                 del self._own[name]

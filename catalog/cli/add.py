@@ -23,10 +23,14 @@ type Json = dict[str, Any]
 @click.option("--env", "-e", multiple=True, metavar="KEY=VALUE", help="A variable for a command.")
 @click.option("--header", "-H", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header for a URL.")
 @click.option("--oauth", is_flag=True, help="The URL needs OAuth; `fracta login` follows.")
-@click.option("--set", "more", multiple=True, metavar="KEY=VALUE", help="Any other setting, e.g. oauth.issuer=URL.")
+@click.option(
+    "--set", "more", multiple=True, metavar="KEY=VALUE", help="Any other setting, e.g. oauth.issuer=URL."
+)
 @role_option
 @all_option
-@click.option("--tools", "only", multiple=True, metavar="PATTERN", help="Grant these tools, read-only or not.")
+@click.option(
+    "--tools", "only", multiple=True, metavar="PATTERN", help="Grant these tools, read-only or not."
+)
 @click.option("--without", multiple=True, metavar="PATTERN", help="Do not grant these tools.")
 @click.option("--no-grant", is_flag=True, help="Grant nothing.")
 @replace_option
@@ -44,7 +48,9 @@ def add(name: str, target: tuple[str, ...], as_json: bool, **given: Any) -> None
 
     Credentials among the values move to the secret store.
     """
-    request = _grant(given) | _settings(given) | {"name": name, "replace": given["replace"], "keep": given["keep"]}
+    request = (
+        _grant(given) | _settings(given) | {"name": name, "replace": given["replace"], "keep": given["keep"]}
+    )
     options = parse_pairs(given["pairs"], "--with")
     with connect() as client:
         entries = {entry["name"]: entry for entry in client.call("catalog_list")["entries"]}
@@ -56,12 +62,19 @@ def add(name: str, target: tuple[str, ...], as_json: bool, **given: Any) -> None
             request |= {"catalog": given["entry"] or name, "with": options}
             if entry := entries.get(request["catalog"]):
                 request["with"] = _completed(client, name, entry, options)
-                note(f"Starting {entry['runs']}, from the {entry['source']} catalog. {entry['note']}".rstrip())
+                note(
+                    f"Starting {entry['runs']}, from the {entry['source']} catalog. {entry['note']}".rstrip()
+                )
         result = client.call("server_enrol", **request)
     if as_json:
         show_json(result)
     elif result["tools"]:
-        show([tool | {"granted": bool({tool["name"], f"{name}.*"} & set(result["granted"]))} for tool in result["tools"]])
+        show(
+            [
+                tool | {"granted": bool({tool["name"], f"{name}.*"} & set(result["granted"]))}
+                for tool in result["tools"]
+            ]
+        )
     note("\n".join(outcome(result)))
 
 
@@ -84,7 +97,9 @@ def _grant(given: Json) -> Json:
     if given["no_grant"] and (given["grant_all"] or given["only"] or given["roles"]):
         raise click.UsageError("--no-grant contradicts --role, --all and --tools. Leave one out.")
     access = "none" if given["no_grant"] else "all" if given["grant_all"] or given["only"] else "read_only"
-    only, without = ([part.strip() for word in given[key] for part in word.split(",")] for key in ("only", "without"))
+    only, without = (
+        [part.strip() for word in given[key] for part in word.split(",")] for key in ("only", "without")
+    )
     return {"roles": given["roles"], "access": access, "only": only or None, "without": without}
 
 
@@ -114,7 +129,9 @@ def _address(target: Sequence[str]) -> Json:
     try:
         command, *args = target if len(target) > 1 or os.path.exists(target[0]) else shlex.split(target[0])
     except ValueError:
-        raise ToolError("The command line is empty or has an open quote. Write: fracta add NAME -- COMMAND ARG...") from None
+        raise ToolError(
+            "The command line is empty or has an open quote. Write: fracta add NAME -- COMMAND ARG..."
+        ) from None
     return {"command": command, "args": args}
 
 
@@ -129,9 +146,15 @@ def _completed(client: Client, name: str, entry: Json, given: dict[str, str]) ->
         return values  # The gateway names the mistyped one.
     for key, option in entry["options"].items():
         is_secret = option["type"] == "secret"
-        if option["required"] and not values.get(key) and not (is_secret and _is_stored(client, secret_name(name, key))):
+        if (
+            option["required"]
+            and not values.get(key)
+            and not (is_secret and _is_stored(client, secret_name(name, key)))
+        ):
             values[key] = ask(key, option["description"], secret=is_secret)
-        is_path = option["type"] in ("path", "folder") and values.get(key) and not values[key].startswith("${")
+        is_path = (
+            option["type"] in ("path", "folder") and values.get(key) and not values[key].startswith("${")
+        )
         if is_path and not os.environ.get("FRACTA_URL"):
             values[key] = os.path.abspath(os.path.expanduser(values[key]))
     return values

@@ -6,7 +6,11 @@ import click
 
 from gateway.toolkit.cli import ToolError, connect, json_option, note, printable, show, show_json
 
-_INTEROP = {"called": "starts and calls it", "listed": "starts it and lists its tools", "no": "does not start it"}
+_INTEROP = {
+    "called": "starts and calls it",
+    "listed": "starts it and lists its tools",
+    "no": "does not start it",
+}
 
 
 @click.command()
@@ -43,7 +47,10 @@ def _show_entry(entry: dict[str, Any]) -> None:
         "Enrolled as": ", ".join(entry["servers"]),
         "Note": entry["note"],
     }
-    lines = [f"{entry['name']}: {entry['description']}", *(f"{key}: {text}" for key, text in facts.items() if text)]
+    lines = [
+        f"{entry['name']}: {entry['description']}",
+        *(f"{key}: {text}" for key, text in facts.items() if text),
+    ]
     click.echo(printable("\n".join(lines)))
     if entry["options"]:
         click.echo()

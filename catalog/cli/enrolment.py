@@ -7,9 +7,13 @@ import click
 
 from gateway.toolkit.cli import ToolError
 
-role_option = click.option("--role", "roles", multiple=True, help="Who is granted the tools; by default `agent`.")
+role_option = click.option(
+    "--role", "roles", multiple=True, help="Who is granted the tools; by default `agent`."
+)
 all_option = click.option("--all", "grant_all", is_flag=True, help="Grant the tools that write, too.")
-replace_option = click.option("--replace", is_flag=True, help="Replace an enrolment of that name, and its grants.")
+replace_option = click.option(
+    "--replace", is_flag=True, help="Replace an enrolment of that name, and its grants."
+)
 with_option = click.option("--with", "pairs", multiple=True, metavar="KEY=VALUE", help="An option's value.")
 
 

@@ -27,12 +27,16 @@ class Server(Foreign):
 
     def found(self, name: str) -> Found:
         settings = self.model_dump(include={"command", "args", "env", "cwd", "url", "headers", "disabled"})
-        settings["type"] = None if self.type in ("stdio", "http", "streamable-http", "streamableHttp") else self.type
+        settings["type"] = (
+            None if self.type in ("stdio", "http", "streamable-http", "streamableHttp") else self.type
+        )
         if self.timeout and self.timeout >= 1000:
             settings["timeout"] = self.timeout / 1000
         if self.oauth:
             settings["oauth"] = self.oauth.model_dump(include={"client_id", "scopes"}, exclude_none=True)
-        return Found(name, with_references(settings), notes=self.ignored + (self.oauth.ignored if self.oauth else []))
+        return Found(
+            name, with_references(settings), notes=self.ignored + (self.oauth.ignored if self.oauth else [])
+        )
 
 
 class Scope(Foreign):

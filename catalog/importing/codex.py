@@ -23,7 +23,9 @@ class Server(Foreign):
     disabled_tools: list[str] = Field(default=[])
 
     def found(self, name: str) -> Found:
-        headers = self.http_headers | {key: f"${{env:{variable}}}" for key, variable in self.env_http_headers.items()}
+        headers = self.http_headers | {
+            key: f"${{env:{variable}}}" for key, variable in self.env_http_headers.items()
+        }
         token = f"${{env:{self.bearer_token_env_var}}}" if self.bearer_token_env_var else self.bearer_token
         settings = {
             **self.model_dump(include={"command", "args", "cwd", "url"}),

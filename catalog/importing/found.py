@@ -37,7 +37,9 @@ class Found:
     """Values in the settings that the file marks as secret."""
 
     def __post_init__(self) -> None:
-        self.settings = {key: value for key, value in self.settings.items() if value or (key, value) == ("oauth", {})}
+        self.settings = {
+            key: value for key, value in self.settings.items() if value or (key, value) == ("oauth", {})
+        }
 
 
 def allowed_name(wanted: str, taken: set[str]) -> str:

@@ -29,7 +29,9 @@ class Source(Foreign):
         return os.environ[self.env] if self.env else os.path.expandvars(self.value)
 
 
-Secret = Annotated[Source, BeforeValidator(lambda value: value if isinstance(value, dict) else {"value": value})]
+Secret = Annotated[
+    Source, BeforeValidator(lambda value: value if isinstance(value, dict) else {"value": value})
+]
 
 
 class Auth(Foreign):

@@ -14,7 +14,9 @@ from catalog.importing.go_fracta import GoFractaFile
 from catalog.importing.registry import Answers, RegistryFile
 from gateway.toolkit.files import Document, FileProblems, parse_yaml, read_text
 
-FORMATS = "Claude's .mcp.json or desktop settings, Codex's config.toml, a server.json, or the Go Fracta's settings"
+FORMATS = (
+    "Claude's .mcp.json or desktop settings, Codex's config.toml, a server.json, or the Go Fracta's settings"
+)
 
 
 def servers_in(path: Path, project: Path, answers: Answers) -> list[Found]:
@@ -61,4 +63,6 @@ def _well_named(server: Found, taken: set[str]) -> Found:
     if server.name in (name, "fracta"):
         return server
     taken.add(name)
-    return replace(server, name=name, notes=[*server.notes, f"It was {server.name!r}, which cannot be a name here."])
+    return replace(
+        server, name=name, notes=[*server.notes, f"It was {server.name!r}, which cannot be a name here."]
+    )

@@ -49,7 +49,9 @@ class Answers:
             value = self.substituted(item.value, item.variables, required=item.is_required)
         elif (value := self.given.get(key, item.default)) is None and item.is_required:
             if item.is_secret and not self.interactive:
-                return f"${{secret:{secret_name(self.server, key)}}}"  # The server's status says how to set it.
+                return (
+                    f"${{secret:{secret_name(self.server, key)}}}"  # The server's status says how to set it.
+                )
             value = self.ask(key, item.description or "no description", secret=item.is_secret)
         if value and item.is_secret and not item.variables:
             self.secrets.append(value)
@@ -84,7 +86,11 @@ class Transport(Camel):
 
     def settings(self, answers: Answers) -> dict[str, Any]:
         url = answers.substituted(self.url, self.variables, required=True)
-        return {"url": url, "type": "sse" if self.type == "sse" else None, "headers": answers.mapping(self.headers)}
+        return {
+            "url": url,
+            "type": "sse" if self.type == "sse" else None,
+            "headers": answers.mapping(self.headers),
+        }
 
 
 class Package(Camel):
@@ -112,7 +118,11 @@ class Package(Camel):
             passed = [word for name in env for word in ("-e", name)]
             image = self.identifier if is_tagged else f"{self.identifier}:{version}"
             command = ["docker", "run", "-i", "--rm", *runtime, *passed, image]
-        return {"command": command[0], "args": command[1:] + answers.words(self.package_arguments), "env": env}
+        return {
+            "command": command[0],
+            "args": command[1:] + answers.words(self.package_arguments),
+            "env": env,
+        }
 
 
 class RegistryFile(Camel):
@@ -126,7 +136,13 @@ class RegistryFile(Camel):
         if package := next((package for package in self.packages if package.is_runnable), None):
             return [Found(name, package.settings(self.version, answers), secrets=answers.secrets)]
         if self.remotes:
-            return [Found(name, min(self.remotes, key=lambda remote: remote.type == "sse").settings(answers), secrets=answers.secrets)]
+            return [
+                Found(
+                    name,
+                    min(self.remotes, key=lambda remote: remote.type == "sse").settings(answers),
+                    secrets=answers.secrets,
+                )
+            ]
         raise ToolError(
             f"{self.name} has no remote, and no npm, PyPI or OCI package that speaks stdio. "
             "Start it yourself, then run: fracta add NAME URL"

@@ -13,6 +13,9 @@ from gateway.credentials.settings import OAuthSettings
 from gateway.credentials.vault import LOCK_SECONDS, Login, Revoked
 from gateway.errors import ToolError
 
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
+"""Never reached through a proxy."""
+
 _steps = sdk.OAuthSteps()
 
 
@@ -26,7 +29,9 @@ class Authority:
         """References in `url` and `settings` are already filled in."""
         self._server, self._url, self._settings = server, url, settings
         try:
-            self._origins = {origin(known) for known in (url, settings.issuer, *settings.allow_origins) if known}
+            self._origins = {
+                origin(known) for known in (url, settings.issuer, *settings.allow_origins) if known
+            }
             self._trust = httpx2.create_ssl_context() if ca_file is None else _trusting(ca_file)
         except (httpx2.InvalidURL, OSError) as error:
             raise ToolError(f"{server} has a bad URL or `ca_file` ({error}). Correct its settings.") from None
@@ -36,7 +41,11 @@ class Authority:
             discovery = await self._discover(context)
             scopes = self._settings.scopes or ()
             client = context.settings.client
-            return _login(await _steps.request_tokens(context, discovery, client, scopes, grant_type="client_credentials"))
+            return _login(
+                await _steps.request_tokens(
+                    context, discovery, client, scopes, grant_type="client_credentials"
+                )
+            )
 
     async def start(self, redirect_uri: str) -> tuple[str, str, str]:
         """The URL for the user to open, its `state`, and what `finish` will need."""
@@ -90,7 +99,8 @@ class Authority:
         async def check(request: httpx2.Request) -> None:
             self._check_origin(request.url)
 
-        return httpx2.AsyncClient(verify=self._trust, event_hooks={"request": [check]}, trust_env=False)
+        is_remote = httpx2.URL(self._settings.issuer or self._url).host not in LOOPBACK
+        return httpx2.AsyncClient(verify=self._trust, event_hooks={"request": [check]}, trust_env=is_remote)
 
     @asynccontextmanager
     async def _session(self, redirect_uri: str | None = None) -> AsyncIterator[sdk.StepContext]:
@@ -107,7 +117,10 @@ class Authority:
             )
             async with asyncio.timeout(LOCK_SECONDS - 10):
                 yield sdk.StepContext(
-                    server_url=self._url, settings=settings, client_name="Fracta", http_client_factory=self._http_client
+                    server_url=self._url,
+                    settings=settings,
+                    client_name="Fracta",
+                    http_client_factory=self._http_client,
                 )
         except (sdk.OAuthUnavailableError, TimeoutError) as error:
             cause = f" ({error.__cause__})" if error.__cause__ and str(error.__cause__) else ""
@@ -135,6 +148,10 @@ def _trusting(ca_file: str) -> ssl.SSLContext:
 
 
 def _login(tokens: sdk.Tokens) -> Login:
-    secrets = (tokens.access_token, tokens.refresh_token, tokens.client.client_secret if tokens.client else None)
+    secrets = (
+        tokens.access_token,
+        tokens.refresh_token,
+        tokens.client.client_secret if tokens.client else None,
+    )
     state = tokens.model_copy(update={"extra": {}}).model_dump_json()
     return Login(tokens.access_token, tokens.issued_at, tokens.expires_at, list(filter(None, secrets)), state)

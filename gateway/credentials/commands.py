@@ -13,7 +13,9 @@ caller_option = click.option("--caller", help="For a per-caller server: the toke
 @click.command()
 @click.argument("server")
 @caller_option
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="The redirect's port, if it must be fixed.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="The redirect's port, if it must be fixed."
+)
 @click.option("--no-browser", is_flag=True, help="Only print the URL to open.")
 @click.option("--paste", is_flag=True, help="Ask for the URL that a browser on another machine ends at.")
 @json_option
@@ -49,7 +51,10 @@ def logout(server: str, caller: str | None, as_json: bool) -> None:
     if as_json:
         show_json(result)
     else:
-        note(f"Logged out of {server}." + ("" if result["revoked"] else " The issuer did not revoke the tokens."))
+        note(
+            f"Logged out of {server}."
+            + ("" if result["revoked"] else " The issuer did not revoke the tokens.")
+        )
 
 
 COMMANDS: list[click.Command] = [login, logout]

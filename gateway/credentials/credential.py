@@ -30,7 +30,14 @@ class OAuthCredential:
         self._url = self._filled(server.url) or ""
         self.per_caller = oauth.per_caller
         # Tokens belong to what they were issued for: an edited URL must not be sent the old one's.
-        purpose = (self._url, oauth.grant, self._filled(oauth.issuer), oauth.client_id, oauth.scopes, oauth.resource)
+        purpose = (
+            self._url,
+            oauth.grant,
+            self._filled(oauth.issuer),
+            oauth.client_id,
+            oauth.scopes,
+            oauth.resource,
+        )
         self._prefix = f"{name}/{hashlib.sha256(repr(purpose).encode()).hexdigest()[:16]}/"
         self._renewals: dict[str, tuple[asyncio.Task[Login | ToolError], float]] = {}
 
@@ -60,18 +67,26 @@ class OAuthCredential:
             return self._prefix + SHARED
         if caller:
             return self._prefix + caller.root.id
-        users = (key for key in self._vault.stored() if key.startswith(self._prefix) and key != self._prefix + SHARED)
+        users = (
+            key
+            for key in self._vault.stored()
+            if key.startswith(self._prefix) and key != self._prefix + SHARED
+        )
         return next(users, self._prefix)
 
     async def authority(self) -> "Authority":
         await asyncio.to_thread(importlib.import_module, "gateway.credentials.authority")
         from gateway.credentials.authority import Authority
 
-        texts = {key: self._filled(getattr(self.settings, key)) for key in ("issuer", "client_id", "resource")}
+        texts = {
+            key: self._filled(getattr(self.settings, key)) for key in ("issuer", "client_id", "resource")
+        }
         secret = self.settings.client_secret and self._host.secrets.resolve(self.settings.client_secret)
         self._host.masker.learn(secret or "")
         origins = [self._filled(origin) for origin in self.settings.allow_origins]
-        settings = self.settings.model_copy(update={**texts, "client_secret": secret, "allow_origins": origins})
+        settings = self.settings.model_copy(
+            update={**texts, "client_secret": secret, "allow_origins": origins}
+        )
         ca_file = self._filled(self._ca_file)
         ca_path = ca_file and str(self._host.project.root / os.path.expanduser(ca_file))
         return await asyncio.to_thread(Authority, self._name, self._url, settings, ca_path)
@@ -120,7 +135,9 @@ class OAuthCredential:
         whose = ""
         if self.per_caller and caller and caller.root.kind != "operator":
             whose = f" --caller {caller.root.name}"
-        return ToolError(f"{cause}{self._name} needs a login. Run: fracta login {self._name}{whose}", "forbidden")
+        return ToolError(
+            f"{cause}{self._name} needs a login. Run: fracta login {self._name}{whose}", "forbidden"
+        )
 
 
 def _failed_lately(task: "asyncio.Task[Login | ToolError]", started: float) -> bool:

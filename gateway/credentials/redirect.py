@@ -30,7 +30,9 @@ class RedirectListener(ThreadingHTTPServer):
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
-            raise ToolError(f"Cannot listen on port {port}: {error.strerror}. Choose another --port.") from None
+            raise ToolError(
+                f"Cannot listen on port {port}: {error.strerror}. Choose another --port."
+            ) from None
         self.redirect_uri = f"http://127.0.0.1:{self.server_port}/callback"
         self.state: list[str] = []
         self.arrivals: queue.Queue[str] = queue.Queue()
@@ -42,7 +44,9 @@ class RedirectListener(ThreadingHTTPServer):
         try:
             return self.arrivals.get(timeout=seconds)
         except queue.Empty:
-            raise ToolError("The browser did not come back in time. Run the command again.", "timeout") from None
+            raise ToolError(
+                "The browser did not come back in time. Run the command again.", "timeout"
+            ) from None
         finally:
             self.shutdown()
 

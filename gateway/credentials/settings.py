@@ -45,5 +45,7 @@ class OAuthSettings(Model):
         if self.grant == "client_credentials" and self.per_caller:
             raise ValueError("cannot have client credentials for each caller. Remove `per_caller`")
         if self.client_secret and not (self.issuer and self.client_id):
-            raise ValueError("needs `issuer` and `client_id` beside `client_secret`, to say who may get it. Add them")
+            raise ValueError(
+                "needs `issuer` and `client_id` beside `client_secret`, to say who may get it. Add them"
+            )
         return self

@@ -40,7 +40,9 @@ async def server_login(
         raise ToolError("Pass `redirect_uri` to start a login, or `callback` to finish one.")
     held = await vault.take(_pending_key(call, key, _state_of(callback)))
     if held is None:
-        raise ToolError(f"That login has expired, was used, or is not yours. Run: fracta login {server}", "not_found")
+        raise ToolError(
+            f"That login has expired, was used, or is not yours. Run: fracta login {server}", "not_found"
+        )
     login = await (await credential.authority()).finish(held, callback)
     async with vault.locked(key):
         await vault.put(key, login)
@@ -83,7 +85,9 @@ async def _credential(call: Call, name: str) -> OAuthCredential:
 def _user(call: Call, credential: OAuthCredential, name: str | None) -> Caller:
     """Whose login is meant, if this caller may change it."""
     if name and not credential.per_caller:
-        raise ToolError("All callers share this server's login. Leave out `caller`, or set `oauth.per_caller`.")
+        raise ToolError(
+            "All callers share this server's login. Leave out `caller`, or set `oauth.per_caller`."
+        )
     user = call.host.callers.named(name) if name else call.caller.root
     if not (call.caller.is_operator or (credential.per_caller and user == call.caller.identity)):
         raise ToolError("Only an operator may change a shared login or someone else's. Ask one.", "forbidden")

@@ -80,7 +80,9 @@ class Vault:
     @asynccontextmanager
     async def locked(self, key: str) -> AsyncIterator[None]:
         """Excludes every other replica from this login, and reads what they last stored."""
-        lock = self._host.state.lock(f"fracta:oauth:lock:{key}", LOCK_SECONDS, 0.05, blocking_timeout=LOCK_SECONDS + 5)
+        lock = self._host.state.lock(
+            f"fracta:oauth:lock:{key}", LOCK_SECONDS, 0.05, blocking_timeout=LOCK_SECONDS + 5
+        )
         if not await lock.acquire():
             raise ToolError("Another replica is still renewing this login. Try again shortly.", "unavailable")
         try:

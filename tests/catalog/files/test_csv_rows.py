@@ -1,0 +1,127 @@
+import csv
+import gzip
+import io
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from catalog.files.request import Unreadable
+
+CLEAN = 'user,amount,day\nZoë,1234.5,2024-03-15\n"Bob, Jr",7.25,2024-04-02\n'
+ROWS = [
+    {"user": "Zoë", "amount": 1234.5, "day": "2024-03-15"},
+    {"user": "Bob, Jr", "amount": 7.25, "day": "2024-04-02"},
+]
+SAVED = {
+    "clean": CLEAN,
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a bom": CLEAN.encode("utf-16-be"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode("utf-16")),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "european": "user;amount;day\nZoë;1.234,5;15.03.2024\nBob, Jr;7,25;02.04.2024\n",
+    "american": 'user,amount,day\nZoë,"1,234.5",3/15/2024\n"Bob, Jr",7.25,4/2/2024\n',
+    "tabs": "user\tamount\tday\nZoë\t1234.5\t15 Mar 2024\nBob, Jr\t7.25\tApril 2, 2024\n",
+    "title": "Logins,,\n,,\n" + CLEAN,
+    "title with a comma": "Logins, March 2024\n\n" + CLEAN,
+    "remarks": "# Exported today\nBy:,Ann,\n" + CLEAN,
+    "declared separator": "sep=,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "padding": 'user , amount, day\n Zoë , 1234.5, 2024-03-15\n"Bob, Jr", 7.25 , 2024-04-02',
+    "totals": CLEAN + "Total,1241.75,\n",
+    "joined files": CLEAN.replace('\n"Bob', '\n\ufeffuser,amount,day\n"Bob'),
+}
+
+
+@pytest.mark.parametrize("how", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_rows(read, how):
+    assert read("a.csv", SAVED[how])["rows"] == ROWS
+
+
+@pytest.mark.parametrize("how", ["title", "totals", "windows-1252"])
+def test_what_was_skipped_or_assumed_is_noted(read, how):
+    assert read("a.csv", SAVED[how])["notes"]
+    assert "notes" not in read("b.csv", CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("written", "iso"),
+    [
+        ("2024-03-15T22:05:07Z", "2024-03-15T22:05:07Z"),
+        ("2024-03-15 22:05:07.123456789 UTC", "2024-03-15T22:05:07.123456789Z"),
+        ("3/15/2024 12:05 AM", "2024-03-15T00:05:00"),
+        ("15/Mar/2024:22:05:07 -0530", "2024-03-15T22:05:07-05:30"),
+        ("Mar 15, 2024 @ 22:05:07.120", "2024-03-15T22:05:07.120"),
+        ("Fri, 15 Mar 2024 22:05:07 GMT", "2024-03-15T22:05:07Z"),
+        ("15-Mar-24", "2024-03-15"),
+    ],
+)
+def test_dates_are_spelled_in_iso(read, written, iso):
+    assert read("a.csv", f'id,at\n1,"{written}"\n')["rows"] == [{"id": 1, "at": iso}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["007", "192.168.100.200", "1.2.3", "12e45", "9007199254740993", "+15551234567", "31/02/2024", "=1+1"],
+)
+def test_text_that_resembles_a_value_stays_text(read, text):
+    assert read("a.csv", f"id,value\n1,{text}\n")["rows"] == [{"id": 1, "value": text}]
+
+
+def test_one_odd_value_keeps_its_whole_column_as_text(read):
+    assert [row["n"] for row in read("a.csv", "id,n\n1,5\n2,\n3,n/a\n")["rows"]] == ["5", None, "n/a"]
+
+
+def test_an_ambiguous_date_is_refused_until_its_order_is_given(read):
+    with pytest.raises(Unreadable, match=r"a\.csv column 'day'.*'01/02/2024'.*date_order"):
+        read("a.csv", "id,day\n1,01/02/2024\n")
+    assert read("a.csv", date_order="dmy")["rows"][0]["day"] == "2024-02-01"
+    assert read("a.csv", date_order="mdy")["rows"][0]["day"] == "2024-01-02"
+    assert read("a.csv", raw=True)["rows"] == [{"id": "1", "day": "01/02/2024"}]
+
+
+def test_an_ambiguous_comma_follows_the_other_columns_or_is_refused(read):
+    assert read("a.csv", "a;b\n1,234;2,5\n")["rows"] == [{"a": 1.234, "b": 2.5}]
+    with pytest.raises(Unreadable, match="decimal"):
+        read("b.csv", "a;b\n1,234;2\n")
+    assert read("b.csv", decimal=".")["rows"] == [{"a": 1234, "b": 2}]
+
+
+def test_no_column_hides_another(read):
+    assert read("a.csv", ",a,a,a_2\n0,x,y,z\n")["rows"] == [{"column_1": 0, "a": "x", "a_3": "y", "a_2": "z"}]
+
+
+def test_a_file_without_a_header(read):
+    assert "header_line=0" in read("a.csv", "1,x\n2,y\n")["notes"][0]
+    assert read("a.csv", header_line=0)["rows"][0] == {"column_1": 1, "column_2": "x"}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a,b\n1,2\n3,4,5\n", "line 3 has 3 values"),
+        ("a,b\n1,2,3\n", "line 2 has 3 values"),
+        ('a,b\n1,"open\n2,3\n', "line 2 opens a quote"),
+        (b"PK\x03\x04rest", "workbook"),
+        (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
+    ],
+)
+def test_a_broken_file_names_the_cause(read, content, cause):
+    with pytest.raises(Unreadable, match=rf"a\.csv .*{cause}"):
+        read("a.csv", content)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.lists(st.text('ab é,;\t|"\n').map("x{}x".format), min_size=3, max_size=3), max_size=5),
+    st.sampled_from(",;\t|"),
+)
+def test_any_text_survives(read, table, delimiter):
+    written = io.StringIO()
+    csv.writer(written, delimiter=delimiter).writerows([["a", "b", "c"], *table])
+    rows = read(f"{abs(hash(written.getvalue()))}.csv", written.getvalue())["rows"]
+    assert [list(row.values()) for row in rows] == table

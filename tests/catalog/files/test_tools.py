@@ -1,0 +1,115 @@
+import gzip
+import json
+import os
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from catalog.files import selection
+from catalog.files.request import List, Unreadable
+from catalog.files.root import Root
+from catalog.files.tools import Files
+
+ROWS = [{"id": 2**53 + 1, "user": "Zoë"}, {"id": 2, "user": "a, // b"}]
+LINES = "".join(f"{json.dumps(row)}\n" for row in ROWS)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.json", json.dumps(ROWS, indent=2)),
+        ("a.json", json.dumps(ROWS).encode("utf-16")),
+        ("a.json", "// export\n" + json.dumps(ROWS)[:-1] + ",\n]"),
+        ("a.json", "".join(json.dumps(row, indent=1) for row in ROWS)),
+        ("a.json", LINES),
+        ("a.JSONL", "\ufeff" + LINES.replace("\n", "\r\n\r\n")),
+        ("a.ndjson.gz", gzip.compress(LINES.encode())),
+    ],
+)
+def test_json_as_people_save_it(read, name, content):
+    assert read(name, content) == {"rows": ROWS, "total": 2, "next": None}
+
+
+def test_items_path_selects_the_rows_or_names_the_keys(read):
+    assert read("a.json", json.dumps({"a.b": {"c": [1, {"x": 2}]}}), items_path="a.b.c")["rows"] == [
+        {"value": 1},
+        {"x": 2},
+    ]
+    with pytest.raises(Unreadable, match=r"a\.json has nothing at 'd'.*Keys there: c"):
+        read("a.json", items_path="a.b.d")
+    assert "items_path='Records'" in read("b.json", json.dumps({"Records": ROWS}))["notes"][0]
+
+
+def test_bad_json_names_its_line(read):
+    with pytest.raises(Unreadable, match=r"a\.jsonl line 3 is not valid JSON"):
+        read("a.jsonl", LINES + '{"id": 3, "us\n')
+
+
+def test_a_log_keeps_its_line_numbers(read):
+    assert read("auth.log", "first\r\n\r\n  third\r\n")["rows"] == [
+        {"line": 1, "text": "first"},
+        {"line": 3, "text": "  third"},
+    ]
+
+
+def test_parquet_pages_across_row_groups_and_keeps_nanoseconds(read, root):
+    times = pa.array([10**9 * n + n % 2 for n in range(10)], pa.timestamp("ns", "Europe/Paris"))
+    pq.write_table(pa.table({"n": range(10), "at": times}), root / "a.parquet", row_group_size=3)
+    assert read("a.parquet", offset=5, limit=2) == {
+        "rows": [{"n": 5, "at": "1970-01-01T00:00:05.000000001Z"}, {"n": 6, "at": "1970-01-01T00:00:06Z"}],
+        "total": 10,
+        "next": 7,
+    }
+
+
+def test_a_glob_pages_in_order_and_is_parsed_once(read, root, monkeypatch):
+    for day, numbers in enumerate([range(4), [], range(4, 11)]):
+        (root / str(day)).mkdir()
+        (root / str(day) / "a.json").write_text(json.dumps([{"n": n} for n in numbers]))
+    opened, source = [], selection.Source
+    monkeypatch.setattr(
+        selection, "Source", lambda file, options: opened.append(file) or source(file, options)
+    )
+    pages = [read("**/*.json", offset=offset, limit=3) for offset in range(0, 15, 3)]
+    assert [row["n"] for page in pages for row in page["rows"]] == list(range(11))
+    assert [page["next"] for page in pages] == [3, 6, 9, None, None]
+    assert len(opened) == 3
+
+
+def test_a_changed_file_is_read_again(read):
+    assert read("a.log", "one\n")["total"] == 1
+    assert read("a.log", "one\ntwo\n", offset=1)["rows"] == [{"line": 2, "text": "two"}]
+
+
+def test_a_page_without_a_limit_is_small_and_says_so(read):
+    page = read("a.log", ("x" * 999 + "\n") * 100)
+    assert 0 < page["next"] == len(page["rows"]) < 100
+    assert len(read("a.log", limit=100)["rows"]) == 100
+
+
+@pytest.mark.parametrize(
+    "path", ["../secret.log", "{outside}/secret.log", "*/../../*", "link.log", "door/*", "d*/*"]
+)
+def test_nothing_outside_the_root_is_read(read, root, path):
+    (root.parent / "secret.log").write_text("secret")
+    (root / "link.log").symlink_to(root.parent / "secret.log")
+    (root / "door").symlink_to(root.parent)
+    with pytest.raises(Unreadable, match=r"outside the root|No file matches"):
+        read(path.format(outside=root.parent))
+
+
+def test_list_leaves_out_hidden_files_pipes_and_links_that_leave(root):
+    for name in ("a[1].csv", ".env", "../secret.log"):
+        (root / name).write_text("x")
+    os.mkfifo(root / "pipe")
+    (root / "link.log").symlink_to(root.parent / "secret.log")
+    (root / "loop").symlink_to(root)
+    files = Files(Root(root))
+    assert [file["path"] for file in files.list(List())["files"]] == ["a[1].csv"]
+    assert files.list(List("a[1].csv"))["total"] == 1
+
+
+def test_real_cloudtrail_exports(data_dir):
+    files = Root(data_dir / "cloudtrail").find("*.json")
+    assert selection.Selection(files, selection.Options(items_path="Records")).total == 2900
