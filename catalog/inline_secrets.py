@@ -20,8 +20,10 @@ _SCHEME = re.compile(r"(bearer|basic|apikey|token|splunk) +", re.IGNORECASE)
 _HARMLESS = re.compile(
     r"true|false|none|yes|no|on|off|[01]?|(~|\.\.?)/.*|(/[a-z0-9_.-]+){2}.*\.\w+|/(etc|run|home)/.*"
 )
+_VALUED_FLAG = re.compile(r"--(?!no-)[\w-]+")
 _PAIR = re.compile(r"([\w.-]+)(=|: *(?!//))(.+)", re.DOTALL)
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)([^/\s]+)(?=@)")
+_MEMBER = re.compile(r'("([\w.-]+)" *: *")([^"\\]+)')
 _PARAMETER = re.compile(r"([?&;]([\w.-]+)=)([^&;#]+)")
 
 
@@ -61,12 +63,7 @@ class SecretMover:
         return self._within(value, key)
 
     def _argument(self, flag: str, word: str) -> str:
-        if (
-            flag.startswith("--")
-            and "=" not in flag
-            and _SECRET_KEY.search(flag)
-            and not word.startswith("-")
-        ):
+        if _VALUED_FLAG.fullmatch(flag) and _SECRET_KEY.search(flag) and not word.startswith("-"):
             return str(self._value(flag, word))
         if pair := _PAIR.fullmatch(word):
             return f"{pair[1]}{pair[2]}{self._value(pair[1], pair[3])}"
@@ -80,6 +77,7 @@ class SecretMover:
 
         text = _URL_PASSWORD.sub(lambda found: found[1] + self._reference("password", found[2]), text)
         text = _PARAMETER.sub(parameter, text)
+        text = _MEMBER.sub(lambda found: found[1] + self._value(found[2], found[3]), text)
         if text in self._known or _KNOWN_TOKEN.fullmatch(text):
             return self._reference(key, text)
         embedded = next(

@@ -17,6 +17,8 @@ from catalog.entry import Package
 from gateway.toolkit.feature import Host, ToolError, built_environment
 
 INSTALL_SECONDS = 900
+INSTALLED = ".installed"
+"""Marks an environment that is complete."""
 _INSTALLER_SETTINGS = ("UV_", "PIP_", "NPM_CONFIG_", "NODE_EXTRA_CA", "SSL_CERT_", "XDG_", "REQUESTS_CA")
 
 
@@ -28,7 +30,7 @@ def environment_of(package: Package) -> Path:
 
 async def installed_program(host: Host, package: Package) -> Path:
     folder = environment_of(package)
-    done = folder / ".installed"
+    done = folder / INSTALLED
     if not done.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with folder.with_name(f"{folder.name}.lock").open("w") as lock:
@@ -38,7 +40,11 @@ async def installed_program(host: Host, package: Package) -> Path:
                 for command in install_commands(package, folder):
                     await _run(host, package, command, folder.parent)
                 done.touch()
-    programs = folder / ("bin" if package.registry == "pypi" else "node_modules/.bin")
+    return program_of(package)
+
+
+def program_of(package: Package) -> Path:
+    programs = environment_of(package) / ("bin" if package.registry == "pypi" else "node_modules/.bin")
     return programs / (package.program or package.name.rpartition("/")[2])
 
 

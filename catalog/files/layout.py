@@ -10,7 +10,8 @@ from typing import NamedTuple
 from catalog.files.columns import is_value
 from catalog.files.request import Unreadable
 
-DELIMITERS = ",;\t|"
+DELIMITERS = "\t;,|"
+"""The first wins a tie, since commas are the likelier inside values."""
 
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
 _FENCE = re.compile(r"```\w*")
@@ -62,14 +63,15 @@ def find_delimiter(head: Sequence[str]) -> str:
     if head and (declared := _DECLARED.fullmatch(head[0])):
         return declared[1]
 
-    def score(delimiter: str) -> tuple[int, int]:
+    def score(delimiter: str) -> tuple[float, int]:
         widths = Counter(len(record.cells) for record in records(head, delimiter, whole=False))
         agreeing, width = max(
             ((times, width) for width, times in widths.items() if width > 1), default=(0, 0)
         )
-        return (agreeing, width) if agreeing > widths[1] or agreeing > 1 else (0, 0)
+        return (agreeing / widths.total(), width) if agreeing > widths[1] or agreeing > 1 else (0, 0)
 
-    return max(DELIMITERS, key=score)
+    best = max(DELIMITERS, key=score)
+    return best if score(best)[0] else ","
 
 
 def find_header(sample: Sequence[Record]) -> Record:

@@ -21,8 +21,16 @@ RESULTS = {
     "tools/call": {"content": [{"type": "text", "text": os.environ["NOTES_TOKEN"][::-1]}]},
 }
 
-for request in map(json.loads, sys.stdin):
-    if "id" in request:
-        result = RESULTS.get(request["method"])
-        outcome = {"result": result} if result else {"error": {"code": -32601, "message": "Method not found"}}
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **outcome}), flush=True)
+
+def main():
+    for request in map(json.loads, sys.stdin):
+        if "id" in request:
+            result = RESULTS.get(request["method"])
+            outcome = (
+                {"result": result} if result else {"error": {"code": -32601, "message": "Method not found"}}
+            )
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **outcome}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,6 @@
 import json
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,12 @@ def notes(token=TOKEN):
 
 
 @pytest.fixture(scope="module")
-def gateway(start_gateway):
+def wheels(tmp_path_factory):
+    return tmp_path_factory.mktemp("wheels")
+
+
+@pytest.fixture(scope="module")
+def gateway(start_gateway, wheels):
     def prepare(project):
         (project / "exports").mkdir()
         (project / "exports/a.csv").write_text("user;n\nann;1\n")
@@ -26,10 +32,15 @@ def gateway(start_gateway):
     servers = {"written": {"catalog": "files", "with": {"root": "./exports"}}}
     settings = {
         "servers": servers,
-        "graph": {"embeddings": "off"},
         "roles": {"enroller": {"allow": ["server_*"]}},
     }
-    return start_gateway(settings, prepare=prepare)
+    offline = {
+        "UV_OFFLINE": "1",
+        "UV_FIND_LINKS": str(wheels),
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": str(wheels),
+    }
+    return start_gateway(settings, prepare=prepare, env=offline)
 
 
 @pytest.fixture(scope="module")
@@ -133,6 +144,24 @@ def test_a_project_adds_entries_whose_list_beats_the_hints(gateway, agent):
     assert {"server": "team", "uri": "db://h/n", "type": "notes", "sources": ["Notes"]} in listing["stores"]
     assert "bad.yaml:2: sever" in listing["problems"][0]
     assert "licence" in gateway.cli("catalog", "team").stdout
+
+
+def test_a_pinned_package_is_installed_into_an_environment_of_its_own(gateway, agent, wheels):
+    about = "notes_mcp-1.0.dist-info"
+    with zipfile.ZipFile(wheels / "notes_mcp-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.write(NOTES, "notes_mcp.py")
+        wheel.writestr(f"{about}/METADATA", "Metadata-Version: 2.1\nName: notes-mcp\nVersion: 1.0\n")
+        wheel.writestr(f"{about}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{about}/entry_points.txt", "[console_scripts]\nnotes-mcp = notes_mcp:main\n")
+        wheel.writestr(f"{about}/RECORD", "")
+    for name, version in (("pinned", "1.0"), ("absent", "2.0")):
+        package = {"registry": "pypi", "name": "notes-mcp", "version": version}
+        entry = {"description": "Notes", "package": package, "server": {"env": {"NOTES_TOKEN": "abc"}}}
+        (gateway.project / f"catalog/{name}.yaml").write_text(yaml.safe_dump(entry))
+    gateway.call("server_enrol", name="pinned")
+    assert agent.call("pinned.look")["text"] == "cba"
+    with pytest.raises(ToolError, match=r"pypi:notes-mcp@2\.0 could not be installed"):
+        gateway.call("server_enrol", name="absent")
 
 
 def test_import_enrols_the_good_servers_and_names_the_bad(gateway, agent):

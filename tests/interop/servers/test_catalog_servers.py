@@ -1,0 +1,87 @@
+"""Each entry that claims `interop` is enrolled by `fracta add`, and called only if it works on local files."""
+
+import json
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import duckdb
+import pytest
+
+from catalog.shelf import shipped_entries
+from gateway.access.policy import matches_any
+from tests.harness import TOOLS
+
+ENTRIES = shipped_entries()
+OPTIONS = {
+    "files": "root=.",
+    "sqlite": "database=data.sqlite",
+    "duckdb": "database=data.duckdb",
+    "postgres": "url=postgresql://%2Fno-such-folder/unused",
+}
+CALLS = {
+    "files": ("read", {"path": "data.csv"}, "planted"),
+    "filesystem": ("read_text_file", {"path": "data.csv"}, "planted"),
+    "memory": ("search_nodes", {"query": "plant"}, "planted"),
+    "git": ("git_log", {"repo_path": "."}, "planted"),
+    "sqlite": ("read_query", {"query": "SELECT * FROM t"}, "planted"),
+    "duckdb": ("execute_query", {"sql": "SELECT * FROM t"}, "planted"),
+    "time": (
+        "convert_time",
+        {"source_timezone": "UTC", "time": "12:00", "target_timezone": "Asia/Tokyo"},
+        "21:00",
+    ),
+}
+
+
+def plant(project):
+    (project / "data.csv").write_text("word\nplanted\n")
+    entity = {"type": "entity", "name": "planted", "entityType": "word", "observations": []}
+    (project / "memory.jsonl").write_text(json.dumps(entity))
+    for connect, name in ((sqlite3.connect, "data.sqlite"), (duckdb.connect, "data.duckdb")):
+        with closing(connect(project / name)) as database:
+            database.execute("CREATE TABLE t AS SELECT 'planted' AS word")
+    author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for words in (["init"], [*author, "commit", "--allow-empty", "-m", "planted"]):
+        subprocess.run(["git", *words], cwd=project, check=True, capture_output=True)
+
+
+@pytest.fixture(scope="module")
+def gateway(start_gateway):
+    return start_gateway(prepare=plant, env={"XDG_CACHE_HOME": str(TOOLS / "servers/cache")})
+
+
+@pytest.fixture(scope="module")
+def agent(gateway):
+    return gateway.caller("ann")
+
+
+def add(gateway, name):
+    options = ["--with", OPTIONS[name]] if name in OPTIONS else []
+    return json.loads(gateway.cli("add", name, *options, "--json").stdout)
+
+
+def test_entries_claim_to_be_called_only_if_they_are():
+    assert {name for name, entry in ENTRIES.items() if entry.interop == "called"} == set(CALLS)
+
+
+@pytest.mark.parametrize("name", [name for name, entry in ENTRIES.items() if entry.interop != "no"])
+def test_a_real_server_answers_and_only_its_read_only_tools_are_granted(gateway, agent, name):
+    listed = [tool["name"].removeprefix(f"{name}.") for tool in add(gateway, name)["tools"]]
+    read_only = ENTRIES[name].server["read_only"]
+    assert listed
+    assert set(read_only) <= set(listed)
+    granted = {tool["name"] for tool in agent.tools() if tool["name"].startswith(f"{name}.")}
+    assert granted == {f"{name}.{tool}" for tool in listed if matches_any(read_only, tool)}
+    if name in CALLS:
+        tool, arguments, expected = CALLS[name]
+        assert expected in json.dumps(agent.call(f"{name}.{tool}", **arguments))
+
+
+@pytest.mark.parametrize(
+    ("sql", "refusal"),
+    [("DELETE FROM t", "read-only"), ("COPY t TO 'out.csv'", "disabled"), ("FROM 'data.csv'", "disabled")],
+)
+def test_duckdb_queries_really_are_read_only(gateway, agent, sql, refusal):
+    add(gateway, "duckdb")
+    assert refusal in json.dumps(agent.call_raw("duckdb.execute_query", {"sql": sql}))
