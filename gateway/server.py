@@ -125,7 +125,7 @@ async def _answer_requests(
             asyncio.get_running_loop().add_signal_handler(number, stop)
     if options.temporary:
         host.tasks.start(_stop_when_unused(host.project, stop))
-    certificate = host.settings.tls and str(host.project.root / host.settings.tls.cert)
+    certificate = str(host.project.root / host.settings.tls.cert) if host.settings.tls else None
     host.record(
         host.system, "gateway_start", {"replica": host.replica, "settings": host.settings_as_written.digest}
     )

@@ -32,7 +32,7 @@ MAX_OWNERS = 256
 OWNED_IDLE_SECONDS = 1800
 MAX_BACK_OFF = 30
 # Roots are left out: a shared server would keep one caller's for all.
-_SHARED_CAPABILITIES = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
+_SHARED_CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
 
 
 class Backend:
@@ -223,7 +223,7 @@ class Backend:
             await asyncio.sleep(min(self.settings.idle or 2, 2))
             for key, link in list(self._links.items()):
                 gone = link.owner is not None and self.host.callers.bar(link.owner)
-                if gone or _unused(link, self.settings.idle or (link.owner and OWNED_IDLE_SECONDS)):
+                if gone or _unused(link, self.settings.idle or (OWNED_IDLE_SECONDS if link.owner else None)):
                     del self._links[key]
                     self.host.tasks.start(link.close())
                 elif link.subscribers and not link.current:

@@ -81,7 +81,7 @@ class Fleet:
             await starting[0].settled.wait()
         server, dot, _ = name.partition(".")
         backend = self._backends.get(server) if dot else None
-        return self._host.tools.resolve(name) or (backend and backend.absent(name[:256]))
+        return self._host.tools.resolve(name) or (backend.absent(name[:256]) if backend else None)
 
     async def starting_up(self) -> None:
         """Gives backends that have only just been started a moment, since some clients list tools once."""

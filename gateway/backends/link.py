@@ -105,7 +105,7 @@ class Link:
         eras = [self._prefers_modern, not self._prefers_modern]
         if settings.era != "auto" or settings.type == "sse":
             eras = [settings.era == "modern"]
-        declined = []
+        declined: list[str] = []
         for modern in eras:
             connection = _transport(endpoint)(endpoint, self.owner, self._notified)
             connection.latest = call if self.owner else None

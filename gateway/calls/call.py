@@ -73,8 +73,10 @@ class Peer(Protocol):
     capabilities: Json
     channel: str | None
     """Its session, if it has one."""
-    log_level: str | None
     wants_progress: bool
+
+    @property
+    def log_level(self) -> str | None: ...
 
     def progress(self, params: Json) -> None: ...
 

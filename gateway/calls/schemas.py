@@ -9,7 +9,7 @@ _NOISE = ("title", "$defs", "discriminator", "propertyNames")
 
 def compact(schema: Json) -> Json:
     """Inlines definitions, and drops titles, empty defaults and the `null` of optional values."""
-    return {"properties": {}} | _compact(schema, schema.get("$defs", {}), ())
+    return {"type": "object", "properties": {}, **_compact(schema, schema.get("$defs", {}), ())}
 
 
 def _compact(schema: Any, definitions: Json, inside: tuple[str, ...]) -> Any:

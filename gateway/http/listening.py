@@ -79,8 +79,8 @@ def web_server(application: ASGIApp, project: Project, settings: Settings) -> We
         backlog=4096,
         timeout_keep_alive=120,
         timeout_graceful_shutdown=DRAIN_SECONDS,
-        ssl_certfile=tls and project.root / tls.cert,
-        ssl_keyfile=tls and project.root / tls.key,
+        ssl_certfile=project.root / tls.cert if tls else None,
+        ssl_keyfile=project.root / tls.key if tls else None,
     )
     try:
         config.load()

@@ -16,11 +16,12 @@ async def gateway_apply(call: Call, dry_run: bool = False) -> Json:
     """
     host = call.host
     settings = host.reader.read(host.project.config)
-    changes = [
+    changes: list[Json] = [
         {"setting": setting, "change": change, "needs_restart": setting.startswith(AT_START)}
         for setting, change in _differences(_plain(host.settings_as_written), _plain(settings))
     ]
     if not dry_run:
+        changes += await _reload_ontologies(call)
         host.adopt(settings)
         await host.events.publish(
             "settings.applied", {"changes": changes, "digest": host.settings_as_written.digest}
@@ -44,6 +45,17 @@ async def follow_other_replica(host: Host, event: Event) -> None:
         host.adopt(settings)
     else:
         await host.alert("warning", "A replica's settings file differs from the applied one", host.replica)
+
+
+async def _reload_ontologies(call: Call) -> list[Json]:
+    """First, so that a bad ontology file is shown and leaves the settings as they were."""
+    if call.host.tools.get("graph_reload") is None:
+        return []
+    families = (await call.host.invoke(call.host.system, "graph_reload"))["changed"]
+    return [
+        {"setting": f"ontologies/{family}", "change": "changed", "needs_restart": False}
+        for family in families
+    ]
 
 
 def _plain(settings: Settings) -> Json:

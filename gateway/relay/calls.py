@@ -67,7 +67,7 @@ async def complete(exchange: Exchange) -> bytes:
     ):
         raise RpcError(messages.INVALID_PARAMS, "`params.ref` should name a prompt or a resource template.")
     find = _prompt if reference.get("type") == "ref/prompt" else _resource
-    asked = {key: params[key] for key in ("argument", "context") if key in params}
+    asked: Json = {key: params[key] for key in ("argument", "context") if key in params}
     return _relayed(
         exchange, _or_raise(await _run(exchange, await find(exchange, name, "completion/complete"), asked))
     )

@@ -201,7 +201,9 @@ class Relay:
                 )
         if caller:
             self._record(caller, message, error, source_ip)
-        await responder.finish(messages.failure(message and message.id, error.body), error.status, headers)
+        await responder.finish(
+            messages.failure(message.id if message else None, error.body), error.status, headers
+        )
 
     def _record(
         self, caller: Caller, message: Inbound | None, error: RpcError, source_ip: str | None

@@ -27,6 +27,7 @@ class Exchange:
 
     abandoned = False
     response_headers: Headers = ()
+    _answered: asyncio.Event | None
     _over: asyncio.Future[None] | None = None
     _questions: dict[str, tuple[Json, asyncio.Future[Json]]] | None = None
     _parking: tuple[str, asyncio.TimerHandle, asyncio.Event] | None = None
@@ -45,7 +46,7 @@ class Exchange:
         self.relay, self.caller, self.headers, self.view = relay, caller, headers, view
         self.session, self.source_ip = session, source_ip
         self.modern = view.modern
-        self.channel = session and session.id
+        self.channel = session.id if session else None
         self.capabilities: Json = message.meta[eras.CAPABILITIES] if view.modern else {}
         if session:
             self.capabilities = session.capabilities
@@ -130,7 +131,7 @@ class Exchange:
     def _attach(self, message: Inbound, responder: Responder) -> None:
         self.message, self.responder = message, responder
         self.wants_progress = "progressToken" in message.meta
-        self._answered: asyncio.Event | None = None
+        self._answered = None
         responder.watch(self.abandon)
 
     async def _respond(self, message: bytes, status: int) -> None:

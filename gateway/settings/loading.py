@@ -30,8 +30,8 @@ class SettingsReader:
             for feature in features
             for section in feature.sections
         }
-        roles = Field(default={}, description=Settings.model_fields["roles"].description)
-        sections["roles"] = (dict[str, role], roles)  # type: ignore[valid-type]
+        roles: Any = Field(default={}, description=Settings.model_fields["roles"].description)
+        sections["roles"] = (dict[str, role], roles)
         self.shape: type[Settings] = create_model("Settings", __base__=Settings, **sections)
         self.builtin_roles = {
             name: role.model_validate(data) for name, data in builtin_roles(features).items()

@@ -52,7 +52,8 @@ def describe(error: ValidationError, schema: dict[str, Any]) -> Iterator[tuple[L
 
 
 def dotted(place: Location) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).removeprefix(".")
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in place if step != "[key]")
+    return "".join(steps).removeprefix(".")
 
 
 def _brief(value: object) -> str:

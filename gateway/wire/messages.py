@@ -1,5 +1,6 @@
 """JSON-RPC envelopes."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -51,7 +52,16 @@ class Outbound(msgspec.Struct, gc=False):
     error: msgspec.Raw = _ABSENT
 
 
-parse_outbound = msgspec.json.Decoder(Outbound).decode
+_decode_outbound = msgspec.json.Decoder(Outbound).decode
+_ESCAPE = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
+
+
+def parse_outbound(data: bytes) -> Outbound:
+    try:
+        return _decode_outbound(data)
+    except msgspec.DecodeError:
+        # A JavaScript server that cuts text in the middle of an emoji sends half a surrogate pair.
+        return _decode_outbound(_ESCAPE.sub(lambda found: found[1] or rb"\ufffd", data))
 
 
 def parse_inbound(body: bytes, max_depth: int) -> Inbound:

@@ -1,0 +1,1 @@
+"""Ratios against a peer or a floor that is measured in the same run."""

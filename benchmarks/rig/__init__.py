@@ -1,0 +1,1 @@
+"""What the benchmarks share: a cheap backend, a load generator, and the peers."""
