@@ -8,15 +8,18 @@ from functools import cached_property
 from itertools import chain
 
 import msgspec
+import re2
 
-from gateway.access.spellings import Spelling, spellings_of
+from gateway.access.spellings import Spelling, byte_options, spellings_of
 
 MASK = b"[secret]"
-MAX_PLAIN_SEARCHES = 24
+MAX_PLAIN_SEARCHES = 8
 """Past this many anchors, one pass of an automaton is cheaper than a search for each."""
 MAX_NESTING = 4
 
-_SCALAR = re.compile(rb'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*+', re.DOTALL)
+_STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_WHOLE_VALUES = re.compile(rb'(?:[^"]*+%s)*+(?:[^"]*,)?' % _STRING, re.DOTALL)
+_SCALAR = re.compile(rb"%s|-?\d[\d.eE+-]*+" % _STRING, re.DOTALL)
 _COLON = re.compile(rb"\s*:")
 
 type Span = tuple[int, int]
@@ -94,9 +97,9 @@ class _Index:
         """Where secrets are: in order, and merged where they overlap."""
         if not (anchors := self._anchors_in(data)):
             return []
-        patterns = {spelling.pattern for anchor in anchors for spelling in self._spellings[anchor]}
+        suspects = {spelling for anchor in anchors for spelling in self._spellings[anchor]}
         spans: list[Span] = []
-        for start, end in sorted(found.span() for pattern in patterns for found in pattern.finditer(data)):
+        for start, end in sorted(span for spelling in suspects for span in spelling.spans(data)):
             if spans and start < spans[-1][1]:
                 spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
             else:
@@ -109,11 +112,7 @@ def _searcher(anchors: list[bytes]) -> Callable[[bytes], list[bytes]]:
     if len(anchors) <= MAX_PLAIN_SEARCHES:
         # Several times quicker than `in` on short bytes, which first tries its operand as a number.
         return lambda data: [anchor for anchor in anchors if data.find(anchor) >= 0]
-    import re2
-
-    options = re2.Options()
-    options.encoding, options.max_mem = re2.Options.Encoding.LATIN1, 256 << 20
-    automaton = re2.Set.SearchSet(options)
+    automaton = re2.Set.SearchSet(byte_options())
     for anchor in anchors:
         automaton.Add(re2.escape(anchor))
     automaton.Compile()
@@ -130,14 +129,15 @@ def _is_json(data: bytes) -> bool:
 
 def _touched(data: bytes, spans: list[Span]) -> Iterator[tuple[re.Match[bytes], bool]]:
     """Each string or number that a span overlaps, and whether all such spans lie within its quotes."""
-    ahead = deque(spans)
-    for token in _SCALAR.finditer(data):
+    ahead, end = deque(spans), 0
+    while ahead:
+        skipped = _WHOLE_VALUES.match(data, end, ahead[0][0])
+        if not (token := _SCALAR.search(data, skipped.end() if skipped else end)):
+            return
         start, end = token.span()
         while ahead and ahead[0][1] <= start:
             ahead.popleft()
-        if not ahead:
-            return
-        if ahead[0][0] < end:
+        if ahead and ahead[0][0] < end:
             opens_inside = token[0].startswith(b'"') and ahead[0][0] > start
             while ahead and ahead[0][1] < end:
                 ahead.popleft()

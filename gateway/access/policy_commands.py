@@ -82,7 +82,7 @@ def explain(
     fracta policy explain --against edited.yaml
     """
     if replay and tool and not against and Path(tool).is_file():
-        tool, against = None, Path(tool)
+        against, tool = Path(tool), None
     if bool(tool) == replay and not against:
         raise click.UsageError("Give either a TOOL to explain, or --replay.")
     settings = _text_of(against) if against else None

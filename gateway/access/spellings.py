@@ -7,27 +7,28 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from html.entities import codepoint2name
+from typing import Any
 from urllib.parse import unquote, urlsplit
+
+import re2
 
 MIN_LENGTH = 6
 """Shorter values would match ordinary text."""
 
 _ANCHOR_REACH = 48
 _PLAIN_RUN = re.compile(r"[A-Za-z0-9]+")
-_PIECE = re.compile(r"[A-Za-z0-9]+|\\+|.", re.DOTALL)
+_PIECE = re.compile(r"[A-Za-z0-9]+|.", re.DOTALL)
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|apikey|token) +(\S+)")
 _KEY_LINE = re.compile(r"^[\w+/=-]{20,}(?=\r?$)", re.MULTILINE)
-_SHORT_ESCAPES = {"\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
+_OTHER_ESCAPES = {"\b": ["b"], "\f": ["f"], "\n": ["n"], "\r": ["r"], "\t": ["t"], " ": ["u002b"]}
 _ENTITIES = codepoint2name | {ord("'"): "apos"}
-# Each level of JSON inside JSON doubles the backslashes. This is enough for four.
-_BACKSLASHES = r"\\{0,15}+"
 
 
 class Spelling:
     """One text, under any escaping of its punctuation.
 
     Encoders leave letters and digits alone, so a run of those is an anchor that a fast search finds in
-    every escaping. Only then is the exact `pattern` built and run.
+    every escaping. Only then is the exact pattern built and run.
     """
 
     def __init__(self, *variants: str) -> None:
@@ -36,9 +37,25 @@ class Spelling:
         foreign = next((character for character in variants[0] if not character.isascii()), None)
         self.anchors = _character_anchors(foreign) if foreign and len(run) < 4 else {run.encode()}
 
+    def spans(self, data: bytes) -> Iterator[tuple[int, int]]:
+        return (found.span() for found in self._pattern.finditer(data))
+
     @cached_property
-    def pattern(self) -> re.Pattern[bytes]:
-        return re.compile("|".join(map(_expression, self._variants)).encode(errors="surrogatepass"))
+    def _pattern(self) -> Any:
+        text = self._variants[0]
+        if text.isascii() and text.isdigit() and len(text) < 12:
+            # A short number turns up by chance inside ids, times and measurements.
+            before = rf"(?<!\d{text})(?<!\d\.{text})|(?<=%\w\w{text})|(?<=\\u\w{{4}}{text})"
+            return re.compile(rf"{text}(?!\d)(?:{before})".encode())
+        expressions = ("".join(map(_expression, _PIECE.findall(text))) for text in self._variants)
+        # RE2 takes linear time, whatever a backend sends.
+        return re2.compile("|".join(expressions).encode(), byte_options())
+
+
+def byte_options() -> re2.Options:
+    options = re2.Options()
+    options.encoding, options.max_mem = re2.Options.Encoding.LATIN1, 256 << 20
+    return options
 
 
 def spellings_of(secret: str) -> Iterator[Spelling]:
@@ -80,24 +97,17 @@ def _parts(secret: str) -> Iterator[str]:
         yield unquote(urlsplit(secret).password or "")
 
 
-def _expression(text: str) -> str:
-    if text.isascii() and text.isdigit() and len(text) < 12:
-        # A short number turns up by chance inside ids, times and measurements.
-        return rf"{text}(?!\d)(?:(?<!\d{text})(?<!\d\.{text})|(?<=%\w\w{text})|(?<=\\u\w{{4}}{text}))"
-    return "".join(map(_piece, _PIECE.findall(text)))
-
-
-def _piece(piece: str) -> str:
+def _expression(piece: str) -> str:
+    """Any number of backslashes may lead an escape, since each level of JSON inside JSON doubles them."""
     if _PLAIN_RUN.fullmatch(piece):
         return piece
-    if piece[0] == "\\":
-        return rf"(?:\\(?i:u005c)?|%(?:25)?5[Cc]){{{len(piece)},{16 * len(piece)}}}+"
-    point, units = ord(piece), piece.encode("utf-16-be", errors="surrogatepass").hex()
-    escapes = [_BACKSLASHES.join(f"u{units[at : at + 4]}" for at in range(0, len(units), 4))]
-    escapes += [f"x{point:02x}"] if point < 256 else []
-    escapes += [_SHORT_ESCAPES[piece]] if piece in _SHORT_ESCAPES else []
-    percents = "".join(f"%(?:25)?{byte:02x}" for byte in piece.encode(errors="surrogatepass"))
+    if piece == "\\":
+        return r"(?:\\(?:u005[Cc])?|%(?:25)?5[Cc])+"
+    point, raw = ord(piece), piece.encode(errors="surrogatepass")
+    units = piece.encode("utf-16-be", errors="surrogatepass").hex(" ", 2).split()
+    escapes = [r"\\+".join(f"u{unit}" for unit in units), f"x{point:02x}", *_OTHER_ESCAPES.get(piece, ())]
+    percents = "".join(f"%(?:25)?{byte:02x}" for byte in raw)
     entities = [f"#0*{point}", f"#x0*{point:x}", *([_ENTITIES[point]] if point in _ENTITIES else [])]
-    encoded = rf"(?i:(?<=\\)(?:{'|'.join(escapes)})|{percents}|(?:&|(?<=\\)u0026)(?:{'|'.join(entities)});)"
-    plus = r"|\+|(?<=\\)u002[Bb]" if piece == " " else ""
-    return f"{_BACKSLASHES}(?:{encoded}|{re.escape(piece)}{plus})"
+    encoded = rf"(?i:\\+(?:{'|'.join(escapes)})|{percents}|(?:&|\\+u0026)(?:{'|'.join(entities)});)"
+    literal = "[ +]" if piece == " " else "".join(rf"\x{byte:02x}" for byte in raw)
+    return rf"(?:{encoded}|\\*{literal})"

@@ -168,7 +168,8 @@ async def approval_list(
     limit: Annotated[int, Field(ge=1, le=10_000)] = 100,
 ) -> Json:
     """Lists the calls that wait for a person's approval, oldest first, with their exact arguments."""
-    book, found = call.use(Approvals).book, []
+    book = call.use(Approvals).book
+    found: list[Json] = []
     for request_id in await book.recent():
         if (
             len(found) <= limit

@@ -57,9 +57,12 @@ class Pins:
         """A pin outlives its tool, so that a change cannot be passed off as a new tool, but not its server."""
         async with self._host.state.pipeline(transaction=True) as writes:
             if self._host.backends.get(server) is None:
-                writes.delete(DEFINITIONS + server).srem(SERVERS, server)
+                writes.delete(DEFINITIONS + server)
+                writes.srem(SERVERS, server)
+            else:
+                writes.sadd(SERVERS, server)
             for each in self._host.tools.of(server):
-                writes.sadd(SERVERS, server).hsetnx(DEFINITIONS + server, each.name, self._text(each))
+                writes.hsetnx(DEFINITIONS + server, each.name, self._text(each))
             await writes.execute()
         await self.load(server)
         await self._report(server)

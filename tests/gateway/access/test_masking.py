@@ -151,3 +151,10 @@ def test_ids_and_hashes_are_left_alone_however_many_secrets_there_are(count):
 
 def test_a_document_that_was_cut_short_is_still_masked():
     assert masker_of("abcdef123").json(b'{"a": "abcdef123", "b": "x') == b'{"a": "[secret]", "b": "x'
+
+
+def test_a_secret_of_the_greatest_length_is_masked_and_a_forgotten_one_is_not():
+    secret = json.dumps(base64.encodebytes(random.Random(0).randbytes(45_000)).decode())
+    masker = masker_of(secret, "short-lived")
+    masker.forget("short-lived")
+    assert masker.text(f"<{secret}> short-lived") == "<[secret]> short-lived"
