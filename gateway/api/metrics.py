@@ -47,7 +47,9 @@ def _calls(tally: Tally) -> Iterator[Metric]:
 
 
 def _health(host: Host) -> Iterator[Metric]:
-    up = GaugeMetricFamily("fracta_backend_up", "Whether the backend is ready, or idle until its next call.", labels=["server"])
+    up = GaugeMetricFamily(
+        "fracta_backend_up", "Whether the backend is ready, or idle until its next call.", labels=["server"]
+    )
     for backend in host.backends.all()[:MAX_SERVERS]:
         up.add_metric([backend.name], backend.state in ("ready", "idle"))
     yield up

@@ -11,7 +11,14 @@ SHOP = python_server(Path(__file__).with_name("backend.py"))
 
 def request(gateway, method, path, token=None, headers=None, **options):
     headers = {"Authorization": f"Bearer {token or gateway.operator.token}", **(headers or {})}
-    return httpx2.request(method, gateway.url + path, headers=headers, verify=False, trust_env=False, **{"timeout": 60} | options)
+    return httpx2.request(
+        method,
+        gateway.url + path,
+        headers=headers,
+        verify=False,
+        trust_env=False,
+        **{"timeout": 60} | options,
+    )
 
 
 def post(gateway, tool, arguments=None, token=None, **options):

@@ -49,7 +49,9 @@ def test_calls_and_refusals_are_answered_and_audited(gateway, shopper):
     denied = post(gateway, "shop.echo", {"text": "no"}, shopper)
     assert allowed.json()["content"] == [{"type": "text", "text": "é [secret]"}]
     sql = "SELECT caller, source_ip, outcome FROM audit WHERE id IN ($a, $b) ORDER BY time"
-    found = post(gateway, "audit_query", {"sql": sql, "params": {"a": call_id(allowed), "b": call_id(denied)}})
+    found = post(
+        gateway, "audit_query", {"sql": sql, "params": {"a": call_id(allowed), "b": call_id(denied)}}
+    )
     expected = [{"caller": "shopper", "source_ip": "127.0.0.1", "outcome": name} for name in ("ok", "denied")]
     assert found.json()["rows"] == expected
 
@@ -113,7 +115,9 @@ def test_metrics_have_bounded_labels_and_cover_the_dashboard(gateway, shopper):
     assert {("shop.echo", "ok"), ("(other)", "denied")} <= counted
     assert "made.up" not in text
     assert 'fracta_backend_up{server="shop"} 1.0' in text
-    charted = re.findall(r"(?:fracta|process)_\w+", (REPOSITORY / "config/grafana-dashboard.json").read_text())
+    charted = re.findall(
+        r"(?:fracta|process)_\w+", (REPOSITORY / "config/grafana-dashboard.json").read_text()
+    )
     assert {"fracta_calls_total"} < set(charted) <= {sample.name for sample in samples}
 
 
@@ -129,7 +133,9 @@ def test_events_are_filtered_by_rights_and_kind(gateway, shopper):
         while call_id(mine) not in str(heard):
             heard += receive(everything)
         assert call_id(others) in str(heard)
-        assert [event["data"]["title"] for event in heard if event["kind"] == "alert.raised"] == ["Saw [secret]"]
+        assert [event["data"]["title"] for event in heard if event["kind"] == "alert.raised"] == [
+            "Saw [secret]"
+        ]
         assert "private words" not in str(heard)
 
 
@@ -144,7 +150,9 @@ def test_a_stream_resumes_after_any_event(gateway):
     assert len({event["data"]["id"] for event in calls}) == 6
     for place, event in enumerate(calls[:-1]):
         with events(gateway, client.token, f"after={event['id']}") as socket:
-            assert [later["data"] for later in receive(socket, 6 - place)[1:]] == [c["data"] for c in calls[place + 1 :]]
+            assert [later["data"] for later in receive(socket, 6 - place)[1:]] == [
+                c["data"] for c in calls[place + 1 :]
+            ]
 
 
 def test_a_reader_is_told_of_what_is_no_longer_kept(gateway):

@@ -33,7 +33,9 @@ def open_log(folder, writer="gateway_a", secrets=(), **settings):
 
 
 def new_call(arguments=None, tool="git.log", caller=ADA):
-    call = Call(HOST, caller, Tool(tool, "git") if isinstance(tool, str) else tool, arguments or {}, "127.0.0.1")
+    call = Call(
+        HOST, caller, Tool(tool, "git") if isinstance(tool, str) else tool, arguments or {}, "127.0.0.1"
+    )
     call.decision, call.rule, call.policy_version = "allow", "agent: allow git.*", "v1"
     return call
 

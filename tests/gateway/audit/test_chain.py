@@ -16,7 +16,18 @@ from gateway.audit.records import Signer, join_line, split_line
 from gateway.audit.requests import Expire
 from gateway.audit.verify import EXPIRY_NOTE, check_chain, segment_links
 from gateway.errors import Refusal
-from tests.gateway.audit.logs import ADA, KEY, check, finish, new_call, open_log, perform, refuse, roll_all, rows
+from tests.gateway.audit.logs import (
+    ADA,
+    KEY,
+    check,
+    finish,
+    new_call,
+    open_log,
+    perform,
+    refuse,
+    roll_all,
+    rows,
+)
 from tests.harness import REPOSITORY
 
 RECORDS = 24
@@ -82,7 +93,10 @@ def test_any_changed_byte_is_traced_to_its_record(chain, position, offset, flip)
 def test_removed_records_are_named(chain, position, count):
     lines, outcome = chain
     problem = outcome(lines[:position] + lines[position + count :])
-    assert (problem.record, problem.damage) == (position, "removed" if position + count < RECORDS else "cut off")
+    assert (problem.record, problem.damage) == (
+        position,
+        "removed" if position + count < RECORDS else "cut off",
+    )
 
 
 @given(st.permutations(range(RECORDS)).filter(lambda order: order != sorted(order)))
@@ -252,7 +266,9 @@ while True:
 def test_replicas_killed_in_mid_write_lose_nothing_that_they_acknowledged(folder):
     environment = os.environ | {"PYTHONPATH": str(REPOSITORY)}
     writers = [
-        subprocess.Popen([sys.executable, "-c", WRITER, name], stdout=subprocess.PIPE, text=True, env=environment)
+        subprocess.Popen(
+            [sys.executable, "-c", WRITER, name], stdout=subprocess.PIPE, text=True, env=environment
+        )
         for name in ("gateway_a", "gateway_b")
     ]
     acknowledged = set()

@@ -27,5 +27,9 @@ def test_ocsf_tells_allowed_from_denied(folder):
     request = {"uid": call.id, "data": {"n": None}}
     assert allowed["api"] == {"operation": "git.log", "service": {"name": "git"}, "request": request}
     assert abs(allowed["time"] - call.started * 1000) < 60_000
-    assert (allowed["status_id"], allowed["action_id"], allowed["src_endpoint"]) == (1, 1, {"ip": "127.0.0.1"})
+    assert (allowed["status_id"], allowed["action_id"], allowed["src_endpoint"]) == (
+        1,
+        1,
+        {"ip": "127.0.0.1"},
+    )
     assert (denied["status_id"], denied["action_id"], denied["src_endpoint"]) == (2, 2, {"name": "ada"})

@@ -50,7 +50,9 @@ def test_promtool_accepts_the_metrics(gateway):
 
 def test_promtool_accepts_the_dashboards_queries(tmp_path):
     panels = json.loads((REPOSITORY / "config/grafana-dashboard.json").read_text())["panels"]
-    queries = [target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]]
+    queries = [
+        target["expr"].replace("$__rate_interval", "1m") for panel in panels for target in panel["targets"]
+    ]
     rules = [{"record": f"panel:{number}", "expr": query} for number, query in enumerate(queries)]
     (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
     assert f"{len(queries)} rules found" in run(HOME / "promtool", "check", "rules", tmp_path / "rules.yaml")

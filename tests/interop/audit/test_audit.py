@@ -88,7 +88,9 @@ def test_a_slow_query_is_ended_and_changed_settings_are_recorded(gateway):
         gateway.call("audit_query", sql="SELECT sum(hash(i)) FROM range(1000000000000) t(i)")
     gateway.apply(audit={})
     eventually(lambda: len(gateway.audit("tool = 'settings.changed'")) == 3)
-    assert list(json.loads(gateway.audit("tool = 'settings.changed'")[-1]["arguments"])["sections"]) == ["audit"]
+    assert list(json.loads(gateway.audit("tool = 'settings.changed'")[-1]["arguments"])["sections"]) == [
+        "audit"
+    ]
 
 
 def test_spans_join_the_callers_trace_and_reach_the_backend(gateway, collector):
@@ -99,7 +101,9 @@ def test_spans_join_the_callers_trace_and_reach_the_backend(gateway, collector):
     def spans():
         batches = [ExportTraceServiceRequest.FromString(body) for _, _, body in collector.posts]
         scopes = [scope for batch in batches for one in batch.resource_spans for scope in one.scope_spans]
-        return {(span.name, span.SpanKind.Name(span.kind)[10:]): span for scope in scopes for span in scope.spans}
+        return {
+            (span.name, span.SpanKind.Name(span.kind)[10:]): span for scope in scopes for span in scope.spans
+        }
 
     assert TRACE in backend_got()["traceparent"]
     gateway.apply(tracing={"endpoint": collector.url})
@@ -119,7 +123,11 @@ def test_spans_join_the_callers_trace_and_reach_the_backend(gateway, collector):
 
 def test_forwarding_outlasts_an_outage_a_roll_and_a_kill(gateway, collector):
     def forwarded():
-        return [json.loads(line)["metadata"]["uid"] for _, _, body in collector.posts for line in body.splitlines()]
+        return [
+            json.loads(line)["metadata"]["uid"]
+            for _, _, body in collector.posts
+            for line in body.splitlines()
+        ]
 
     collector.status = 503
     gateway.call("secret_set", name="siem", value="siem-key-4711")
