@@ -1,3 +1,5 @@
-import click
+from strategies.cli.running import replay, run
+from strategies.cli.schedule import schedule
+from strategies.cli.strategy import strategy
 
-COMMANDS: list[click.Command] = []
+COMMANDS = [run, replay, strategy, schedule]

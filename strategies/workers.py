@@ -1,6 +1,10 @@
 """The sandbox, set up for strategies and SQL. It works the same with or without a gateway."""
 
 import asyncio
+import contextlib
+import shutil
+import tempfile
+from collections.abc import AsyncIterator
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -69,6 +73,16 @@ def as_inputs(tables: Mapping[str, Path]) -> tuple[dict[str, str], dict[str, Pat
     """Each table's file name in a cell, and each such file's source. A table's name is never a path."""
     names = {table: f"{number}.parquet" for number, table in enumerate(tables)}
     return names, {names[table]: path for table, path in tables.items()}
+
+
+@contextlib.asynccontextmanager
+async def scratch_folder(parent: Path) -> AsyncIterator[Path]:
+    parent.mkdir(0o700, parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(dir=parent))
+    try:
+        yield folder
+    finally:
+        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
 def explained(error: ToolError) -> str:

@@ -7,19 +7,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gateway.toolkit.files import Document, Duration, Model, suggestion
 from strategies.definition.values import ParamType, typed
+from strategies.staging import table as staging
 
 type ColumnType = Literal["VARCHAR", "INT64", "FLOAT64", "BOOLEAN", "TIMESTAMP", "JSON"]
 
 _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
 _PARAM_SPELLINGS = {"string": "str", "integer": "int", "boolean": "bool", "number": "float", "array": "list"}
-_COLUMN_SPELLINGS = {
-    "TEXT": "VARCHAR",
-    "STRING": "VARCHAR",
-    "BIGINT": "INT64",
-    "INTEGER": "INT64",
-    "DOUBLE": "FLOAT64",
-    "BOOL": "BOOLEAN",
-}
 
 
 def check_name(name: str) -> str:
@@ -33,7 +26,7 @@ def _param_type(spelling: object) -> object:
 
 
 def _column_type(spelling: object) -> object:
-    return _COLUMN_SPELLINGS.get(spelling.upper(), spelling.upper()) if isinstance(spelling, str) else spelling
+    return (staging.column_type(spelling) or spelling) if isinstance(spelling, str) else spelling
 
 
 def _listed(value: object) -> object:
@@ -66,6 +59,15 @@ class Param(Part):
     default: Any = None
     description: str = ""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _text_default(cls, data: object) -> object:
+        """YAML reads `default: 404` as a number, whatever the type."""
+        if isinstance(data, dict) and _param_type(data.get("type")) in ("str", None):
+            if isinstance(default := data.get("default"), int | float):
+                return data | {"default": str(default).lower()}
+        return data
+
     @model_validator(mode="after")
     def _default_fits(self) -> Self:
         if self.default is not None:
@@ -92,6 +94,10 @@ class Table(Part):
     optional: bool = False
     volume_hint: Any = None
     columns: Annotated[dict[str, Column], AfterValidator(_distinct)] = Field(default={})
+
+    @property
+    def staged_columns(self) -> list[staging.Column]:
+        return [staging.Column(name, column.type, column.semantic) for name, column in self.columns.items()]
 
 
 class Requires(Part):

@@ -40,6 +40,12 @@ def load(connection: duckdb.DuckDBPyConnection, files: Mapping[str, Path], chang
         connection.execute(f"CREATE {kind} {identifier(name)} AS FROM {source}")
 
 
+def create(connection: duckdb.DuckDBPyConnection, tables: Mapping[str, Mapping[str, str]]) -> None:
+    for name, types in tables.items():
+        columns = (f"{identifier(column)} {kind.replace('FLOAT64', 'DOUBLE')}" for column, kind in types.items())
+        connection.execute(f"CREATE TABLE {identifier(name)} ({', '.join(columns)})")
+
+
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 

@@ -20,6 +20,8 @@ class RunOrder(Message, frozen=True):
     """Each table's Parquet file, among the inputs."""
     changed_tables: list[str]
     """Those that the code may write to. The rest are views, which cost no memory."""
+    empty_tables: dict[str, dict[str, str]]
+    """The columns and types of those that nothing staged: optional tables, and those that the code fills."""
     params: dict[str, Any]
     now: str
     state: dict[str, Any]

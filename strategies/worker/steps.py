@@ -1,5 +1,6 @@
 """Loads a strategy's class, and runs its steps."""
 
+import contextlib
 import importlib.util
 import inspect
 import sys
@@ -18,7 +19,7 @@ from strategies.definition.ordering import Step, in_order
 from strategies.worker import chance
 from strategies.worker.canonical import TABULAR, digest_of, encoded, plain, result_of
 from strategies.worker.context import Graph, Line, Tools
-from strategies.worker.database import load
+from strategies.worker.database import create, load
 from strategies.worker.messages import Failed, Finished, Planned, RunOrder, StepDone
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Execution:
     def _run(self) -> Finished:
         order = self._order
         load(self._ctx.duckdb, {name: self._inputs / file for name, file in order.tables.items()}, order.changed_tables)
+        create(self._ctx.duckdb, order.empty_tables)
         chance.pin(digest_of(order.params))
         strategy = _strategy_class(self._inputs / order.code)()
         steps = in_order(_steps_of(strategy))
@@ -80,10 +82,9 @@ class Execution:
         connection = self._ctx.duckdb
         if isinstance(output, TABULAR) and name.lower() not in map(str.lower, self._order.tables):
             relation = output if isinstance(output, duckdb.DuckDBPyRelation) else connection.from_arrow(output)
-            try:
+            # The step may have made a table of that name itself, or returned something that is no query.
+            with contextlib.suppress(duckdb.Error):
                 relation.create_view(name, replace=False)
-            except (duckdb.CatalogException, duckdb.InvalidInputException):
-                pass  # The step made a table of that name itself, or returned something that is no query.
         self._outputs[name] = output
 
     def _finish(self, output: Any) -> Finished:

@@ -1,0 +1,1 @@
+"""The commands. All but `strategy new` and `strategy test` only call tools. Heavy imports wait until used."""

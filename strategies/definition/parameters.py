@@ -1,0 +1,63 @@
+"""A run's parameters, checked against its contract."""
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from gateway.toolkit.files import ToolError, suggestion
+from strategies.definition.contract import Contract, Param
+from strategies.definition.values import iso, typed
+
+_JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "list": "array", "dict": "object"}
+_NOTES = {"timestamp": "An ISO time, now or now-2h.", "duration": "A duration, such as 15m or 24h."}
+
+
+def run_clock(now: str | None) -> str:
+    present = iso(datetime.now(UTC))
+    try:
+        return str(typed(now or present, "timestamp", now=present))
+    except ValueError as error:
+        raise ToolError(f"`now` {error}.") from None
+
+
+def checked_params(contract: Contract, given: Mapping[str, Any], now: str) -> dict[str, Any]:
+    """The given values and the defaults, as their types. Reports every problem at once."""
+    problems = [
+        f"{name[:80]!r} is not one of its parameters. {suggestion(name, contract.params)}"
+        for name in given
+        if name not in contract.params
+    ][:10]
+    params = {}
+    for name, param in contract.params.items():
+        value = param.default if given.get(name) is None else given[name]
+        if value is None and param.required:
+            about = f": {param.description.strip().rstrip('.')}" if param.description else ""
+            problems.append(f"The parameter {name!r} ({param.type}{about}) is required. Add it.")
+        elif value is not None:
+            try:
+                params[name] = typed(value, param.type, now=now)
+            except ValueError as error:
+                problems.append(f"The parameter {name!r} {error}.")
+    if problems:
+        raise ToolError(f"Strategy {contract.name!r}: {' '.join(problems)}")
+    plain: dict[str, Any] = json.loads(json.dumps(params))
+    return plain
+
+
+def input_schema(contract: Contract) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": {name: _schema(param) for name, param in contract.params.items()},
+        "required": [name for name, param in contract.params.items() if param.required and param.default is None],
+        "additionalProperties": False,
+    }
+
+
+def _schema(param: Param) -> dict[str, Any]:
+    schema: dict[str, Any] = {"type": _JSON_TYPES.get(param.type, "string")}
+    if param.type == "list":
+        schema["items"] = {}
+    if description := f"{param.description.strip()} {_NOTES.get(param.type, '')}".strip():
+        schema["description"] = description
+    return schema if param.default is None else schema | {"default": param.default}

@@ -1,0 +1,163 @@
+"""Runs one version's steps in a cell. A live run, a replay and a test differ only in who answers `ctx`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
+
+import msgspec
+
+from gateway.toolkit.files import ToolError
+from gateway.toolkit.sandbox import Cell, Limits
+from strategies.versions.store import Version
+from strategies.worker.messages import Answer, Failed, Finished, Planned, Problem, Question, RunOrder, StepDone
+from strategies.workers import Workers, as_inputs, explained
+
+MAX_OPEN_QUESTIONS = 16
+MAX_STEPS = 1_000
+
+type Answerer = Callable[[Question], Awaitable[Answer]]
+type Report = Planned | StepDone | Question | Finished | Failed
+
+_REPORT = msgspec.json.Decoder[Report](Planned | StepDone | Question | Finished | Failed)
+
+
+class StepTrace(msgspec.Struct, kw_only=True):
+    name: str
+    """Its label."""
+    step: str
+    """Its method."""
+    status: Literal["waiting", "running", "ok", "error", "skipped"] = "waiting"
+    duration_ms: float = 0
+    error: str | None = None
+
+
+class Failure(msgspec.Struct, frozen=True, kw_only=True):
+    error: str
+    kind: str = "failed"
+    step: str | None = None
+    traceback: str = ""
+    partial_results: dict[str, Any] = msgspec.field(default_factory=dict)
+    own: bool = False
+    """Whether the strategy is at fault, rather than its caller's rights or a backend's absence."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inputs:
+    params: dict[str, Any]
+    now: str
+    state: dict[str, Any]
+    tables: Mapping[str, Path]
+    limits: Limits
+
+
+@dataclass
+class Outcome:
+    """It fills as the run goes on."""
+
+    steps: list[StepTrace] = field(default_factory=list)
+    finished: Finished | None = None
+    failure: Failure | None = None
+    printed: str = ""
+
+    @property
+    def running(self) -> StepTrace | None:
+        return next((step for step in self.steps if step.status == "running"), None)
+
+    def advance(self) -> None:
+        if waiting := next((step for step in self.steps if step.status == "waiting"), None):
+            waiting.status = "running"
+
+    def fail(self, name: str, failure: Failure) -> None:
+        step = self.running
+        where = f" in step {step.step!r}" if step else ""
+        message = f"Strategy {name!r} failed{where}: {failure.error}"
+        self.failure = msgspec.structs.replace(failure, error=message, step=step.step if step else None)
+        for each in self.steps:
+            if each is step:
+                each.status, each.error = "error", failure.error
+            elif each.status == "waiting":
+                each.status = "skipped"
+
+
+async def execute(workers: Workers, version: Version, inputs: Inputs, answerer: Answerer, outcome: Outcome) -> None:
+    allowed = workers.settings().timeout
+    order, files = _order(version, inputs)
+    async with workers.sandbox.cell(inputs.limits, min(allowed, version.contract.timeout or allowed)) as cell:
+        await cell.give(files)
+        await cell.send(order)
+        try:
+            last = await _converse(cell, answerer, outcome)
+        except ToolError as error:
+            outcome.fail(version.name, Failure(error=explained(error), kind=error.kind, own=True))
+        else:
+            if isinstance(last, Finished):
+                outcome.finished = last
+            else:
+                outcome.fail(version.name, _failure(last))
+        outcome.printed = cell.printed()
+
+
+def _order(version: Version, inputs: Inputs) -> tuple[RunOrder, dict[str, Path]]:
+    names, files = as_inputs(inputs.tables)
+    # Deep enough for the modules that it shares with the folders above it.
+    depth = max(PurePosixPath(name).parts.count("..") for name in version.code)
+    folder = "code" + "/_" * depth
+    order = RunOrder(
+        code=folder,
+        tables=names,
+        changed_tables=[name for name in names if version.outline.changes(name)],
+        empty_tables={
+            name: {column: declared.type for column, declared in table.columns.items()}
+            for name, table in version.contract.requires.tables.items()
+            if name not in names and table.columns and not version.outline.creates(name)
+        },
+        params=inputs.params,
+        now=inputs.now,
+        state=inputs.state,
+    )
+    return order, files | {f"{folder}/{name}": path for name, path in version.code.items()}
+
+
+async def _converse(cell: Cell, answerer: Answerer, outcome: Outcome) -> Finished | Failed:
+    answering: set[asyncio.Task[None]] = set()
+    try:
+        while True:
+            match await cell.receive(_REPORT):
+                case Finished() | Failed() as last:
+                    return last
+                case Planned(steps=steps):
+                    outcome.steps[:] = [StepTrace(name=step.label, step=step.name) for step in steps[:MAX_STEPS]]
+                    outcome.advance()
+                case StepDone(duration_ms=duration) if step := outcome.running:
+                    step.status, step.duration_ms = "ok", duration
+                    outcome.advance()
+                case Question() as question:
+                    if len(answering) >= MAX_OPEN_QUESTIONS:
+                        await asyncio.wait([*answering, cell.exit], return_when=asyncio.FIRST_COMPLETED)
+                    if not cell.exit.done():
+                        answering.add(task := asyncio.create_task(_reply(cell, answerer, question)))
+                        task.add_done_callback(answering.discard)
+    finally:
+        for task in answering:
+            task.cancel()
+        await asyncio.gather(*answering, return_exceptions=True)
+
+
+async def _reply(cell: Cell, answerer: Answerer, question: Question) -> None:
+    try:
+        await cell.send(await answerer(question))
+    except Exception as error:  # noqa: BLE001 - unanswered, the step would wait until its time is up
+        await cell.send(Answer(id=question.id, problem=Problem(f"The call could not be answered: {error!r}", "unavailable")))
+
+
+def _failure(failed: Failed) -> Failure:
+    circumstance = failed.code in ("forbidden", "not_found", "conflict", "limit", "unavailable", "timeout")
+    return Failure(
+        error=failed.error,
+        kind=str(failed.code) if circumstance else "failed",
+        traceback=failed.traceback,
+        partial_results=failed.partial_results,
+        own=not circumstance,
+    )

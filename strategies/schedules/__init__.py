@@ -1,0 +1,1 @@
+"""Runs strategies unattended: each window once, with no overlap."""

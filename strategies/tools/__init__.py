@@ -1,0 +1,1 @@
+"""The `strategy_*` and `schedule_*` tools."""

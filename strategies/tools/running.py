@@ -1,0 +1,136 @@
+"""Tools that run strategies, and that read what runs left."""
+
+import asyncio
+import math
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from gateway.toolkit.feature import Call, Json, Reply, ToolError, tool
+from gateway.toolkit.files import suggestion
+from strategies.definition.parameters import checked_params
+from strategies.runs import views
+from strategies.runs.ledger import Ledger, Run
+from strategies.runs.replay import replay
+from strategies.runs.runner import Runner
+from strategies.staging.stager import Stager
+from strategies.versions.shelf import Shelf
+
+DEFAULT_WAIT = 50
+"""Under the minute after which clients commonly give up on a call."""
+CANCEL_WAIT = 10
+
+
+@tool(roles=["agent"], open_world=True, aliases={"run_id": "session_id", "strategy": "name"})
+async def strategy_run(
+    call: Call,
+    name: Annotated[str | None, "From strategy_list; name@version runs an old one."] = None,
+    params: dict[str, Any] | None = None,
+    now: Annotated[str | None, "The run's clock, as an ISO time."] = None,
+    session_id: Annotated[str | None, "Goes on with an earlier run."] = None,
+    cancel: bool = False,
+    wait: Annotated[float | None, Field(ge=0), "Seconds; 50 by default."] = None,
+    limit: Annotated[int, Field(ge=0), "Items of each list in the result."] = 500,
+    offset: Annotated[int, Field(ge=0)] = 0,
+) -> Reply:
+    """Runs a strategy: tested code that fetches data with your rights and returns only the answer.
+
+    If status is staging or executing, call again with session_id. If pending, do what `pending` says.
+    """
+    runner = call.use(Runner)
+    if session_id:
+        await _check_same_request(call, await call.use(Ledger).opened(session_id, call.caller), name, params)
+        run = await (runner.cancel if cancel else runner.resume)(call.caller, session_id)
+    elif name and not cancel:
+        run = await runner.start(call.caller, name, params or {}, now)
+    else:
+        raise ToolError("Give `name` to start a run, or `session_id` to poll or cancel one.")
+    # A run that a strategy starts must not outlive that strategy's own.
+    patience = math.inf if call.caller.kind == "run" else CANCEL_WAIT if cancel else DEFAULT_WAIT if wait is None else wait
+    try:
+        run = await runner.follow(run, patience, lambda done, message: call.progress(done, message=message))
+    except asyncio.CancelledError:
+        if not session_id or call.caller.kind == "run":
+            runner.abandon(run.id)  # Nobody has its id, so nobody could collect it.
+        raise
+    return await views.answer(call, run, limit, offset)
+
+
+@tool(roles=["agent"])
+async def strategy_stage(
+    call: Call,
+    table: str,
+    data: Annotated[list[Any], "Arrays in the order of columns, or objects."],
+    columns: list[str] | None = None,
+    types: Annotated[list[str] | dict[str, str] | None, "Only where the contract has none."] = None,
+    append: bool = False,
+    session_id: str | None = None,
+) -> Json:
+    """Gives a pending run the rows of one table. Then call strategy_run with the session_id."""
+    ledger = call.use(Ledger)
+    async with call.use(Runner).while_pending(call.caller, session_id or await _waiting_for(call, table)) as run:
+        if run.status != "pending" or not run.is_owned_by(call.caller):
+            raise ToolError(f"{run.id} is not a pending run of yours ({run.status}). Start another.", "conflict")
+        declared = (await call.use(Shelf).resolve(run.reference, call.caller)).version.contract.requires.tables
+        if table not in declared:
+            raise ToolError(f"Strategy {run.name!r} has no table {table[:80]!r}. {suggestion(table, declared)}")
+        staged = run.staged[table] = await call.use(Stager).from_rows(
+            table,
+            declared[table].staged_columns or None,
+            data,
+            names=columns,
+            types=types,
+            onto=run.staged.get(table) if append else None,
+            folder=ledger.staged_folder,
+        )
+        await ledger.save(run)
+    missing = [each["table"] for each in run.pending if each["table"] not in run.staged]
+    return {"session_id": run.id, "table": table, "rows_staged": staged.rows, "still_pending": missing}
+
+
+@tool(roles=["agent"], read_only=True)
+async def strategy_replay(call: Call, run_id: str) -> Json:
+    """Repeats a run of yours from its receipt, calling nothing, and says whether the digest is identical."""
+    run = await call.use(Ledger).opened(run_id, call.caller)
+    await call.host.seen.add(call.caller, run.labels)
+    return await replay(call.host, call.caller, run)
+
+
+@tool(roles=["agent"], read_only=True)
+async def strategy_runs(
+    call: Call,
+    name: str | None = None,
+    limit: Annotated[int, Field(ge=1, le=1000)] = 20,
+    offset: Annotated[int, Field(ge=0)] = 0,
+) -> Json:
+    """Lists your runs, newest first. An operator sees everyone's."""
+    runs = await call.use(Ledger).recent(call.caller, name, limit + 1, offset)
+    return {"runs": [views.summary(run) for run in runs[:limit]]} | ({"next": offset + limit} if runs[limit:] else {})
+
+
+@tool(roles=["agent"], read_only=True)
+async def strategy_receipt(call: Call, run_id: str) -> Json:
+    """What went into a run of yours: version, parameters, tables' digests, steps, and any failure."""
+    run = await call.use(Ledger).opened(run_id, call.caller)
+    await call.host.seen.add(call.caller, run.labels)
+    return views.receipt(run)
+
+
+async def _waiting_for(call: Call, table: str) -> str:
+    for run in await call.use(Ledger).recent(call.caller, None, 50):
+        if run.is_owned_by(call.caller) and any(each["table"] == table for each in run.pending):
+            return run.id
+    raise ToolError(f"No run of yours waits for {table[:80]!r}. Call strategy_run first, and pass its session_id.")
+
+
+async def _check_same_request(call: Call, run: Run, name: str | None, params: Json | None) -> None:
+    """Callers often repeat the name and parameters with the session. Different ones would be ignored."""
+    if name and name.partition("@")[0] != run.name:
+        raise ToolError(f"{run.id} is a run of {run.name!r}. Leave out session_id to start another.", "conflict")
+    if params:
+        contract = (await call.use(Shelf).resolve(run.reference, call.caller)).version.contract
+        if checked_params(contract, run.params | params, run.now) != run.params:
+            raise ToolError(f"{run.id} has other parameters. Leave out session_id to start a new run.", "conflict")
+
+
+TOOLS = [strategy_run, strategy_stage, strategy_replay, strategy_runs, strategy_receipt]

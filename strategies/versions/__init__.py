@@ -1,0 +1,1 @@
+"""Which strategies exist: immutable versions, where they come from, and which one a name means."""

@@ -1,0 +1,42 @@
+"""Ranks strategies by what a caller says that it wants to do."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from strategies.definition.contract import Contract
+
+_WORD = re.compile(r"[^\W_]+")
+_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ions?|ing|ies|ures?|ed|es|s|e|y)$")
+_FILLER = frozenset("a an and any are by do for from i in is it me of on or that the this to was what which who with".split())
+_FUSION = 10
+
+
+def by_words(query: str, contracts: Sequence[Contract]) -> list[str]:
+    """The names of those that share a word with the query, best first. Rare words count most."""
+    texts = {contract.name: _weighted_words(contract) for contract in contracts}
+    holders = Counter(word for words in texts.values() for word in words)
+    scores = {
+        name: sum(math.log(1 + len(texts) / holders[word]) * words[word] / (words[word] + 1.2) for word in words.keys() & _words(query))
+        for name, words in texts.items()
+    }
+    return sorted((name for name in scores if scores[name]), key=lambda name: (-scores[name], name))
+
+
+def fused(*rankings: Sequence[str]) -> list[str]:
+    scores: dict[str, float] = {}
+    for ranking in rankings:
+        for place, name in enumerate(ranking):
+            scores[name] = scores.get(name, 0) + 1 / (_FUSION + place)
+    return sorted(scores, key=lambda name: -scores[name])
+
+
+def _weighted_words(contract: Contract) -> Counter[str]:
+    details = [f"{name} {each.description}" for name, each in (*contract.params.items(), *contract.requires.tables.items())]
+    headline = _words(" ".join([contract.name, *contract.tags]))
+    return Counter(3 * headline + 2 * _words(contract.description) + _words(" ".join([contract.discovery.description, *details])))
+
+
+def _words(text: str) -> list[str]:
+    return [_ENDING.sub("", word) for word in _WORD.findall(text.lower()) if word not in _FILLER]
