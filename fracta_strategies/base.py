@@ -66,7 +66,9 @@ class StepMark:
 @overload
 def step[F: Callable[..., Any]](label: F) -> F: ...
 @overload
-def step[F: Callable[..., Any]](label: str = "", depends: Iterable[str] | None = None) -> Callable[[F], F]: ...
+def step[F: Callable[..., Any]](
+    label: str = "", depends: Iterable[str] | None = None
+) -> Callable[[F], F]: ...
 def step(label: Any = "", depends: Iterable[str] | None = None) -> Any:
     """Marks a method `(self, ctx, <other steps>)`. Each further parameter gets the output of the step it names.
 

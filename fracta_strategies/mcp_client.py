@@ -52,10 +52,14 @@ class MCPGatewayClient:
         """A lone text block, JSON-decoded where possible. Anything else comes as the list of content."""
         return value_of(self._connected().call_tool(name, dict(arguments or {})))
 
-    def run(self, name: str, params: Mapping[str, Any] | None = None, *, now: str | None = None) -> dict[str, Any]:
+    def run(
+        self, name: str, params: Mapping[str, Any] | None = None, *, now: str | None = None
+    ) -> dict[str, Any]:
         """Runs a strategy to its end: `status`, the whole `result`, `digest` and `run_id`."""
         whole = {"limit": 2**31}
-        run: dict[str, Any] = self.call_tool("strategy_run", {"name": name, "params": params, "now": now, **whole})
+        run: dict[str, Any] = self.call_tool(
+            "strategy_run", {"name": name, "params": params, "now": now, **whole}
+        )
         while run["status"] in _UNFINISHED:
             run = self.call_tool("strategy_run", {"session_id": run["session_id"], **whole})
         return run

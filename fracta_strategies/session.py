@@ -17,10 +17,14 @@ class Session:
     def __init__(self, url: str, token: str, timeout: float) -> None:
         self._url = url.rstrip("/").removesuffix("/mcp") + "/mcp"
         if not token:
-            raise MCPGatewayConnectionError("There is no token. Set FRACTA_TOKEN to one from `fracta token create`.")
+            raise MCPGatewayConnectionError(
+                "There is no token. Set FRACTA_TOKEN to one from `fracta token create`."
+            )
         with ExitStack() as stack, self._connection_errors():
             self._portal = stack.enter_context(start_blocking_portal())
-            self._client = stack.enter_context(self._portal.wrap_async_context_manager(self._open(token, timeout)))
+            self._client = stack.enter_context(
+                self._portal.wrap_async_context_manager(self._open(token, timeout))
+            )
             self._stack = stack.pop_all()
         atexit.register(self.close)
 
@@ -57,5 +61,7 @@ class Session:
             cause: BaseException = error
             while isinstance(cause, ExceptionGroup):
                 cause = cause.exceptions[0]
-            message = f"The gateway at {self._url} gave no usable answer ({cause}). Check the URL and the token."
+            message = (
+                f"The gateway at {self._url} gave no usable answer ({cause}). Check the URL and the token."
+            )
             raise MCPGatewayConnectionError(message) from error

@@ -25,7 +25,7 @@ _WITHOUT = {
 
 async def workers(host: Host) -> AsyncIterator[Workers]:
     home = host.project.home
-    hidden = [home, host.stores.private]
+    hidden = [home, *host.stores.private]
     service = Workers(home / "cells" / host.replica, lambda: host.settings[SETTINGS], hidden, host.processes)
     yield service
     await service.sandbox.close()
@@ -64,7 +64,14 @@ async def check_strategies(host: Host) -> list[Finding]:
 
 feature = Feature(
     tools=[*browsing.TOOLS, *running.TOOLS, *authoring.TOOLS, *scheduling.TOOLS],
-    services=[workers, shelf, dependencies, exposure, timetable, *map(simple, (Ledger, Health, Slots, Runner))],
+    services=[
+        workers,
+        shelf,
+        dependencies,
+        exposure,
+        timetable,
+        *map(simple, (Ledger, Health, Slots, Runner)),
+    ],
     sections=[SETTINGS],
     roles={"agent": {"allow": [f"{PREFIX}*"]}},
     handlers=[

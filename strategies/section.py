@@ -3,4 +3,6 @@
 from gateway.toolkit.feature import Section
 from strategies.settings import StrategySettings
 
-SETTINGS = Section("strategies", StrategySettings, StrategySettings, "Limits on strategy runs, and what is kept.")
+SETTINGS = Section(
+    "strategies", StrategySettings, StrategySettings, "Limits on strategy runs, and what is kept."
+)

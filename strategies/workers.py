@@ -4,8 +4,7 @@ import asyncio
 import contextlib
 import shutil
 import tempfile
-from collections.abc import AsyncIterator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +47,9 @@ class Workers:
             try:
                 outcome = await cell.receive(_OUTCOME)
             except ToolError as error:
-                raise ToolError(f"The query stopped: {explained(error)} {cell.printed()[-500:]}".strip(), error.kind) from None
+                raise ToolError(
+                    f"The query stopped: {explained(error)} {cell.printed()[-500:]}".strip(), error.kind
+                ) from None
             if isinstance(outcome, Failed):
                 raise ToolError(outcome.error)
             for name, destination in (collect or {}).items():
@@ -66,7 +67,9 @@ class Workers:
         """`columns`, the first `limit` `rows`, and `row_count`. `keep` gets all of the rows, as Parquet."""
         names, files = as_inputs(tables)
         request = {"sql": sql, "tables": names, "params": params, "limit": limit, "keep": keep is not None}
-        return await self.call("strategies.worker.sql:query", request, files, {"kept.parquet": keep} if keep else {})
+        return await self.call(
+            "strategies.worker.sql:query", request, files, {"kept.parquet": keep} if keep else {}
+        )
 
 
 def as_inputs(tables: Mapping[str, Path]) -> tuple[dict[str, str], dict[str, Path]]:
@@ -88,4 +91,8 @@ async def scratch_folder(parent: Path) -> AsyncIterator[Path]:
 def explained(error: ToolError) -> str:
     """Why a cell ended, with the remedy."""
     limit = error.details.get("limit")
-    return f"{error}. Do less in one go, or raise `strategies.{limit}` in the settings." if limit else f"{error}."
+    return (
+        f"{error}. Do less in one go, or raise `strategies.{limit}` in the settings."
+        if limit
+        else f"{error}."
+    )

@@ -60,7 +60,9 @@ class Cell:
         try:
             length = int.from_bytes(await self._reader.readexactly(LENGTH_BYTES))
             if length > self.limits.output:
-                raise ToolError(f"its output passed the limit of {self.limits.output:,} bytes", "limit", limit="output")
+                raise ToolError(
+                    f"its output passed the limit of {self.limits.output:,} bytes", "limit", limit="output"
+                )
             return decoder.decode(await self._reader.readexactly(length))
         except (asyncio.IncompleteReadError, ConnectionError):
             raise await self._cause_of_end() from None
@@ -85,7 +87,9 @@ class Cell:
             amount = f"{self.limits.disk:,} bytes in {MAX_FILES:,} files"
             self._overrun = ToolError(f"its files passed the disk limit of {amount}", "limit", limit="disk")
         except TimeoutError:
-            self._overrun = ToolError(f"it timed out at the time limit of {seconds:g} s", "timeout", limit="timeout")
+            self._overrun = ToolError(
+                f"it timed out at the time limit of {seconds:g} s", "timeout", limit="timeout"
+            )
         self._kill()
 
     async def discard(self) -> None:

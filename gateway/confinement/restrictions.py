@@ -15,7 +15,15 @@ MAX_OPEN_FILES = 256
 
 _SET_PARENT_DEATH_SIGNAL, _SET_NO_NEW_PRIVILEGES = 1, 38
 _SYSTEM = (
-    *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/usr/share/zoneinfo"),
+    *(
+        "/lib",
+        "/lib64",
+        "/usr/lib",
+        "/usr/lib64",
+        "/usr/local/lib",
+        "/etc/ld.so.cache",
+        "/usr/share/zoneinfo",
+    ),
     *("/dev/urandom", "/sys/devices/system/cpu", "/sys/fs/cgroup", "/proc/self/cgroup"),
 )
 

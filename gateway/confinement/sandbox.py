@@ -41,7 +41,9 @@ class Sandbox:
     no thread. It may list in `PACKAGES` further packages of ours that it has imported and that stay readable.
     """
 
-    def __init__(self, module: str, folder: Path, hidden: Sequence[Path] = (), processes: Processes | None = None) -> None:
+    def __init__(
+        self, module: str, folder: Path, hidden: Sequence[Path] = (), processes: Processes | None = None
+    ) -> None:
         """`folder` is scratch space of its own, best on the disk of the files that cells are given."""
         self._module, self._folder, self._hidden, self._processes = module, folder, hidden, processes
         self._server: _Server | None = None
@@ -99,7 +101,9 @@ class Sandbox:
 class _Server:
     """The gateway's end of one fork server."""
 
-    def __init__(self, process: asyncio.subprocess.Process, control: socket.socket, processes: Processes | None) -> None:
+    def __init__(
+        self, process: asyncio.subprocess.Process, control: socket.socket, processes: Processes | None
+    ) -> None:
         self._process, self._control, self._processes = process, control, processes
         self._cells: dict[str, Cell] = {}
         self._unread = b""
@@ -132,7 +136,9 @@ class _Server:
             folder.mkdir(0o700, parents=True)
             for name in (INPUTS, WORK):
                 (folder / name).mkdir()
-            cell = self._cells[str(folder)] = Cell(folder, limits, streams, lambda: self._order(Order(str(folder))))
+            cell = self._cells[str(folder)] = Cell(
+                folder, limits, streams, lambda: self._order(Order(str(folder)))
+            )
             self._order(Order(str(folder), limits), theirs.fileno())
         return cell
 

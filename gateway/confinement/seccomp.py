@@ -44,7 +44,11 @@ def available() -> bool:
 
 def restrict() -> None:
     column, architecture = _MACHINES[platform.machine()]
-    program = [_step(_LOAD, _ARCHITECTURE), _step(_IF_EQUAL, architecture, 1, 0), _step(_RETURN, _KILL_PROCESS)]
+    program = [
+        _step(_LOAD, _ARCHITECTURE),
+        _step(_IF_EQUAL, architecture, 1, 0),
+        _step(_RETURN, _KILL_PROCESS),
+    ]
     program.append(_step(_LOAD, _NUMBER))
     allow = [_step(_RETURN, _ALLOW)]
     rules = [(CONDITIONAL[name], rule) for name, rule in _conditions(os.getpid()).items()]
@@ -75,7 +79,9 @@ def _conditions(pid: int) -> dict[str, Program]:
     }
 
 
-def _only(argument: int, values: Iterable[int], *, mask: int = 0xFFFFFFFF, otherwise: int = errno.EPERM) -> Program:
+def _only(
+    argument: int, values: Iterable[int], *, mask: int = 0xFFFFFFFF, otherwise: int = errno.EPERM
+) -> Program:
     """Allows a call whose argument has one of `values` in its low half, which is all that these calls read."""
     rule = [_step(_LOAD, _ARGUMENTS + 8 * argument), _step(_AND, mask)]
     for value in values:

@@ -24,11 +24,14 @@ def new(name: str) -> None:
     _write(
         folder,
         {
-            str(path.relative_to(SCAFFOLD).with_suffix("")): path.read_text().replace("$name", name).replace("$class", class_name)
+            str(path.relative_to(SCAFFOLD).with_suffix("")): path.read_text()
+            .replace("$name", name)
+            .replace("$class", class_name)
             for path in SCAFFOLD.rglob("*.template")
         },
     )
-    note(f"Wrote {folder}. Next:\n  fracta strategy test {name}\n  fracta strategy bind {name} --server SERVER\n  fracta run {name}")
+    steps = [f"strategy test {name}", f"strategy bind {name} --server SERVER", f"run {name}"]
+    note("\n  fracta ".join([f"Wrote {folder}. Next:", *steps]))
 
 
 @click.command()
@@ -43,7 +46,9 @@ def test(names: tuple[str, ...], as_json: bool) -> None:
     verdicts = examine_offline(Project.find(), names)
     failed = sum(not verdict.passed for verdict in verdicts)
     if as_json:
-        show_json({"passed": len(verdicts) - failed, "failed": failed, "cases": msgspec.to_builtins(verdicts)})
+        show_json(
+            {"passed": len(verdicts) - failed, "failed": failed, "cases": msgspec.to_builtins(verdicts)}
+        )
     else:
         click.echo(printable("\n".join(map(str, verdicts))))
     if failed:
@@ -53,7 +58,9 @@ def test(names: tuple[str, ...], as_json: bool) -> None:
 @click.command()
 @click.argument("name")
 @click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
-@click.option("-o", "--output", "--to", type=click.Path(file_okay=False, path_type=Path), help="The same as FOLDER.")
+@click.option(
+    "-o", "--output", "--to", type=click.Path(file_okay=False, path_type=Path), help="The same as FOLDER."
+)
 def export(name: str, folder: Path | None, output: Path | None) -> None:
     """Write a strategy to FOLDER, by default ./NAME, without its binding or its recorded data."""
     with connect() as client:
@@ -72,7 +79,9 @@ def export(name: str, folder: Path | None, output: Path | None) -> None:
 
 def _write(folder: Path, files: dict[str, str]) -> None:
     if taken := next((name for name in files if (folder / name).exists()), None):
-        raise ToolError(f"{folder / taken} exists, so nothing was written. Choose another name, or remove it.", "conflict")
+        raise ToolError(
+            f"{folder / taken} exists, so nothing was written. Choose another name, or remove it.", "conflict"
+        )
     try:
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

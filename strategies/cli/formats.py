@@ -31,12 +31,18 @@ def emit(answer: Json, format_: str, output: Path | None, key: str | None) -> No
     try:
         output.write_bytes(data) if output else sys.stdout.buffer.write(data)
     except (PermissionError, IsADirectoryError, FileNotFoundError) as error:
-        raise ToolError(f"{output} cannot be written: {error.strerror}. The run was {answer['run_id']}.") from None
+        raise ToolError(
+            f"{output} cannot be written: {error.strerror}. The run was {answer['run_id']}."
+        ) from None
 
 
 def _print(result: Any) -> None:
     parts = result if isinstance(result, dict) else {"rows" if isinstance(result, list) else "result": result}
-    tables = {name: value for name, value in parts.items() if _is_table(value) or name == "rows" and isinstance(value, list)}
+    tables = {
+        name: value
+        for name, value in parts.items()
+        if _is_table(value) or (name == "rows" and isinstance(value, list))
+    }
     for name, value in parts.items():
         if name not in tables:
             click.echo(printable(f"{name}: {_text(value)}"))
@@ -55,7 +61,10 @@ def _rows(result: Any, key: str | None) -> list[Json]:
         if not key and len(lists) > 1:
             note(f"This is {chosen!r}. For another of {', '.join(lists)}, use --rows.")
         result = result[chosen] if chosen else [result]
-    return [row if isinstance(row, dict) else {"value": row} for row in (result if isinstance(result, list) else [result])]
+    return [
+        row if isinstance(row, dict) else {"value": row}
+        for row in (result if isinstance(result, list) else [result])
+    ]
 
 
 def _is_table(value: Any) -> bool:
@@ -90,7 +99,7 @@ def _parquet(rows: list[Json]) -> bytes:
     def column(values: list[Any]) -> Any:
         kinds = {type(value) for value in values} - {type(None)}
         try:
-            if len(kinds) <= 1 and not kinds & {dict, list} or kinds == {int, float}:
+            if (len(kinds) <= 1 and not kinds & {dict, list}) or kinds == {int, float}:
                 return pyarrow.array(values)
         except (OverflowError, pyarrow.ArrowException):
             pass  # No type holds them all exactly, but text does.
@@ -99,5 +108,7 @@ def _parquet(rows: list[Json]) -> bytes:
     file = io.BytesIO()
     columns = {name: column([row.get(name) for row in rows]) for name in _columns(rows)}
     # Readers refuse a file with no columns.
-    pyarrow.parquet.write_table(pyarrow.table(columns or {"value": pyarrow.array([], pyarrow.string())}), file)
+    pyarrow.parquet.write_table(
+        pyarrow.table(columns or {"value": pyarrow.array([], pyarrow.string())}), file
+    )
     return file.getvalue()

@@ -7,7 +7,16 @@ from typing import Any
 
 import click
 
-from gateway.toolkit.cli import Client, ToolError, connect, json_option, note, parse_pairs, printable, show_json
+from gateway.toolkit.cli import (
+    Client,
+    ToolError,
+    connect,
+    json_option,
+    note,
+    parse_pairs,
+    printable,
+    show_json,
+)
 from strategies.cli.formats import FORMATS, emit
 
 type Json = dict[str, Any]
@@ -21,12 +30,20 @@ param_option = click.option("-p", "--param", "pairs", multiple=True, metavar="KE
 @click.argument("name")
 @param_option
 @click.option("--now", metavar="TIME", help="The run's clock, such as 2025-01-31T13:00:00Z.")
-@click.option("-f", "--format", "format_", type=click.Choice(FORMATS), help="By default that of --output, or a table.")
+@click.option(
+    "-f", "--format", "format_", type=click.Choice(FORMATS), help="By default that of --output, or a table."
+)
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file.")
 @click.option("--rows", "key", metavar="KEY", help="The list in the result to print; by default the first.")
 @json_option
 def run(
-    name: str, pairs: tuple[str, ...], now: str | None, format_: str | None, output: Path | None, key: str | None, as_json: bool
+    name: str,
+    pairs: tuple[str, ...],
+    now: str | None,
+    format_: str | None,
+    output: Path | None,
+    key: str | None,
+    as_json: bool,
 ) -> None:
     """Run a strategy, or NAME@VERSION, and print its result."""
     chosen = "json" if as_json else format_ or (output.suffix[1:].lower() if output else "table")
@@ -61,9 +78,15 @@ def replay(run_id: str, as_json: bool) -> None:
     if as_json:
         show_json(report)
     else:
-        click.echo(printable(f"{'identical' if report['identical'] else 'different'}: {report['digest'] or report.get('error')}"))
+        click.echo(
+            printable(
+                f"{'identical' if report['identical'] else 'different'}: {report['digest'] or report.get('error')}"
+            )
+        )
     if not report["identical"]:
-        raise ToolError("\n".join([f"The first run's digest was {report['original_digest']}.", *report["likely_causes"]]))
+        raise ToolError(
+            "\n".join([f"The first run's digest was {report['original_digest']}.", *report["likely_causes"]])
+        )
 
 
 def _to_the_end(client: Client, request: Json) -> Json:
@@ -92,6 +115,10 @@ def _ask(client: Client, arguments: Json) -> Json:
 def _why_not(answer: Json) -> str:
     if answer["status"] == "pending":
         tables = ", ".join(each["table"] for each in answer["pending"])
-        return f"No binding fetches {tables}. Write one: fracta strategy bind {answer['name']} --server SERVER"
-    earlier = [f"Step {step!r} gave: {str(value)[:300]}" for step, value in answer.get("partial_results", {}).items()]
+        return (
+            f"No binding fetches {tables}. Write one: fracta strategy bind {answer['name']} --server SERVER"
+        )
+    earlier = [
+        f"Step {step!r} gave: {str(value)[:300]}" for step, value in answer.get("partial_results", {}).items()
+    ]
     return "\n".join(filter(None, [answer["error"], answer.get("traceback", "").rstrip(), *earlier]))

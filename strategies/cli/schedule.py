@@ -13,9 +13,15 @@ def schedule() -> None:
 
 @schedule.command()
 @click.argument("name")
-@click.option("--cron", required=True, metavar="EXPR", help="Such as '*/5 * * * *'. A sixth field, first, is seconds.")
+@click.option(
+    "--cron", required=True, metavar="EXPR", help="Such as '*/5 * * * *'. A sixth field, first, is seconds."
+)
 @param_option
-@click.option("--alert", type=click.Choice(["info", "warning", "critical", "emergency"]), help="Raise findings as alerts.")
+@click.option(
+    "--alert",
+    type=click.Choice(["info", "warning", "critical", "emergency"]),
+    help="Raise findings as alerts.",
+)
 @click.option("--to", metavar="CALLER", help="Mail findings to this caller.")
 @click.option("--strategy", metavar="NAME", help="The strategy, when NAME is only the schedule's.")
 @click.option("--timezone", default="UTC", show_default=True, help="That of the cron expression.")

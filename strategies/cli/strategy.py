@@ -32,7 +32,10 @@ def list_(query: str | None, tags: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         show_json(listing)
         return
-    rows = [each | _record(each) | {"description": " ".join(each["description"].split())[:100]} for each in listing["strategies"]]
+    rows = [
+        each | _record(each) | {"description": " ".join(each["description"].split())[:100]}
+        for each in listing["strategies"]
+    ]
     show(rows, ["name", "version", "status", "runs", "succeeded", "description"], empty="No strategy fits.")
 
 
@@ -51,7 +54,10 @@ def describe(name: str, as_json: bool) -> None:
         [{"parameter": key, **declared[key], **param} for key, param in found["params"].items()],
         [{"table": table, "tool": tool} for table, tool in found["bound_to"].items()],
         [{"step": step["name"], "label": step["label"], "after": step["depends"]} for step in found["steps"]],
-        [{key: each[key] for key in ("version", "status", "author", "created")} | _record(each) for each in found["versions"]],
+        [
+            {key: each[key] for key in ("version", "status", "author", "created")} | _record(each)
+            for each in found["versions"]
+        ],
     ):
         if rows:
             click.echo()
@@ -65,9 +71,16 @@ def check(name: str | None, as_json: bool) -> None:
     """Check contract, steps and binding against the live tools. Without NAME, checks all of the project's."""
     with connect() as client:
         listing = {} if name else client.call("strategy_list", limit=10_000)
-        names = [name] if name else [each["name"] for each in listing["strategies"] if each["origin"] == "project"]
+        names = (
+            [name]
+            if name
+            else [each["name"] for each in listing["strategies"] if each["origin"] == "project"]
+        )
         reports = [client.call("strategy_check", name=each) for each in names]
-    problems = [*listing.get("problems", []), *(f"{each['name']}: {line}" for each in reports for line in each["problems"])]
+    problems = [
+        *listing.get("problems", []),
+        *(f"{each['name']}: {line}" for each in reports for line in each["problems"]),
+    ]
     if as_json:
         show_json(reports[0] if name else {"strategies": reports, "problems": problems})
     for report in () if as_json else reports:
@@ -98,7 +111,11 @@ def promote(name: str, version: str | None, version_option: str | None, yes: boo
         click.echo(printable(report["diff"]), nl=False)
         reference = f"{report['name']}@{report['version']}"
         if asks:
-            click.confirm(printable(f"Promote {reference}, by {report['author'] or 'the project'}?"), abort=True, err=True)
+            click.confirm(
+                printable(f"Promote {reference}, by {report['author'] or 'the project'}?"),
+                abort=True,
+                err=True,
+            )
             client.call("strategy_promote", name=reference)
     note(f"Promoted {reference}. Test cases passed: {len(report['tests'])}.")
 

@@ -70,13 +70,17 @@ def fixture_rows(path: Path, name: str) -> list[Any]:
     text = read_text(path)
     try:
         if name.endswith((".csv", ".tsv")):
-            reader = csv.DictReader(io.StringIO(text), delimiter="," if name.endswith(".csv") else "\t", strict=True)
+            reader = csv.DictReader(
+                io.StringIO(text), delimiter="," if name.endswith(".csv") else "\t", strict=True
+            )
             return [{column: value or None for column, value in row.items()} for row in reader]
         if name.endswith(".json"):
             return list(json.loads(text))
         return [json.loads(line) for line in text.split("\n") if line.strip()]
     except (ValueError, TypeError, csv.Error) as error:
-        raise FileProblems([f"{name}: does not hold rows ({error}). Use Parquet, CSV, a JSON array or JSON Lines."]) from None
+        raise FileProblems(
+            [f"{name}: does not hold rows ({error}). Use Parquet, CSV, a JSON array or JSON Lines."]
+        ) from None
 
 
 def differences(expected: Any, actual: Any, place: str = "result") -> Iterator[str]:

@@ -61,11 +61,11 @@ class Param(Part):
 
     @model_validator(mode="before")
     @classmethod
-    def _text_default(cls, data: object) -> object:
+    def _text_default(cls, data: Any) -> Any:
         """YAML reads `default: 404` as a number, whatever the type."""
-        if isinstance(data, dict) and _param_type(data.get("type")) in ("str", None):
-            if isinstance(default := data.get("default"), int | float):
-                return data | {"default": str(default).lower()}
+        is_text = isinstance(data, dict) and _param_type(data.get("type")) in ("str", None)
+        if is_text and isinstance(default := data.get("default"), int | float):
+            return data | {"default": str(default).lower()}
         return data
 
     @model_validator(mode="after")

@@ -19,7 +19,9 @@ _CONTRACTS = ("contract.yaml", "contract.yml")
 
 def strategy_folders(root: Path) -> Iterator[Path]:
     for parent, children, names in os.walk(root):
-        children[:] = sorted(name for name in children if name[0] not in "._" and Path(parent, name) != LIBRARY)
+        children[:] = sorted(
+            name for name in children if name[0] not in "._" and Path(parent, name) != LIBRARY
+        )
         if any(name in names for name in _CONTRACTS):
             yield Path(parent)
 
@@ -38,7 +40,9 @@ def own_files(folder: Path) -> dict[str, Path]:
                 relative = os.path.join(inner, name)
                 files[_SPELLINGS.get(relative, relative)] = Path(parent, name)
         if len(files) > MAX_FILES:
-            raise FileProblems([f"{folder}: has more than {MAX_FILES:,} files. Move out what the strategy does not use."])
+            raise FileProblems(
+                [f"{folder}: has more than {MAX_FILES:,} files. Move out what the strategy does not use."]
+            )
     return files
 
 
@@ -75,7 +79,9 @@ def _imports(path: Path) -> set[str]:
     except SyntaxError:
         return set()
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level]
+    names += [
+        node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level
+    ]
     return {name.partition(".")[0] for name in names}
 
 

@@ -19,8 +19,12 @@ def in_order(steps: Sequence[Step]) -> list[Step]:
     names = {step.label: step.name for step in steps} | {step.name: step.name for step in steps}
     for step in steps:
         if unknown := next((name for name in step.depends if name not in names), None):
-            choices = ", ".join(sorted(other.name for other in steps if other is not step)) or "there are none"
-            raise ValueError(f"Step {step.name!r} needs {unknown!r}, which is no step. Name another step: {choices}.")
+            choices = (
+                ", ".join(sorted(other.name for other in steps if other is not step)) or "there are none"
+            )
+            raise ValueError(
+                f"Step {step.name!r} needs {unknown!r}, which is no step. Name another step: {choices}."
+            )
     waiting = [
         Step(step.name, step.label, tuple(dict.fromkeys(names[name] for name in step.depends)))
         for step in sorted(steps, key=lambda step: step.name)

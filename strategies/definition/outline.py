@@ -10,7 +10,9 @@ from strategies.definition.ordering import Step, in_order
 
 _PYTHON_CLOCK = re.compile(r"(^|\.)(datetime\.(now|utcnow|today)|date\.today|time\.(time|time_ns))$")
 _ENTROPY = re.compile(r"(^|\.)(os\.urandom|secrets\.\w+|uuid1|SystemRandom)$")
-_SQL_CLOCK = re.compile(r"\b(?:(?<!\.)(?:now|today|uuidv7|get_current_time\w*)\(\)|current_(?:timestamp|date|time)\b)", re.I)
+_SQL_CLOCK = re.compile(
+    r"\b(?:(?<!\.)(?:now|today|uuidv7|get_current_time\w*)\(\)|current_(?:timestamp|date|time)\b)", re.I
+)
 _CYPHER = re.compile(r"\b(MATCH|MERGE|CREATE)\s*(\w+\s*=\s*)?\(")
 _LABEL = re.compile(r"\(\s*\w*\s*:\s*`?([A-Za-z_]\w*)")
 _CHANGING = (
@@ -102,25 +104,35 @@ def _unrepeatable(path: str, node: ast.expr, what: str) -> str:
 
 def _steps(trees: Mapping[str, ast.Module]) -> list[Step]:
     own = [node for node in trees["strategy.py"].body if isinstance(node, ast.ClassDef)]
-    classes = {node.name: node for tree in trees.values() for node in tree.body if isinstance(node, ast.ClassDef)}
+    classes = {
+        node.name: node for tree in trees.values() for node in tree.body if isinstance(node, ast.ClassDef)
+    }
     families = [_family(node, classes) for node in own]
     found = [family for family in families if any("Strategy" in _bases(member) for member in family)]
     leaves = [family for family in found if not any(family[0] in other[1:] for other in found)]
     if len(leaves) > 1:
-        raise ValueError(f"It has {len(leaves)} subclasses of Strategy. Keep one, and move the rest to other folders.")
-    if not leaves and not any(isinstance(node, ast.Import | ast.ImportFrom) for node in ast.walk(trees["strategy.py"])):
+        raise ValueError(
+            f"It has {len(leaves)} subclasses of Strategy. Keep one, and move the rest to other folders."
+        )
+    if not leaves and not any(
+        isinstance(node, ast.Import | ast.ImportFrom) for node in ast.walk(trees["strategy.py"])
+    ):
         raise ValueError("It has no subclass of Strategy. Import that from fracta_strategies, and write one.")
     if not leaves or not _is_plain(leaves[0], classes):
         return []
     methods = {method.name: method for member in reversed(leaves[0]) for method in _methods(member)}
-    marks = {name: mark for name, method in methods.items() for mark in method.decorator_list if _is_step(mark)}
+    marks = {
+        name: mark for name, method in methods.items() for mark in method.decorator_list if _is_step(mark)
+    }
     return in_order([_step(methods[name], mark, set(marks)) for name, mark in marks.items()])
 
 
 def _family(node: ast.ClassDef, classes: Mapping[str, ast.ClassDef]) -> list[ast.ClassDef]:
     family = [node]
     for member in family:
-        family += [classes[base] for base in _bases(member) if base in classes and classes[base] not in family]
+        family += [
+            classes[base] for base in _bases(member) if base in classes and classes[base] not in family
+        ]
     return family
 
 
@@ -130,7 +142,9 @@ def _is_plain(family: list[ast.ClassDef], classes: Mapping[str, ast.ClassDef]) -
     assigned = (node.value for member in family for node in member.body if isinstance(node, ast.Assign))
     return (
         all(base == "Strategy" or base in classes for member in family for base in _bases(member))
-        and all(_is_step(mark) or _dotted(mark) in ("staticmethod", "classmethod", "property") for mark in marks)
+        and all(
+            _is_step(mark) or _dotted(mark) in ("staticmethod", "classmethod", "property") for mark in marks
+        )
         and not any(isinstance(value, ast.Call) and isinstance(value.func, ast.Call) for value in assigned)
     )
 
@@ -139,10 +153,18 @@ def _step(method: Function, mark: ast.expr, steps: set[str]) -> Step:
     arguments = method.args
     positional = [*arguments.posonlyargs, *arguments.args]
     optional = {argument.arg for argument in positional[len(positional) - len(arguments.defaults) :]}
-    optional |= {each.arg for each, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if default}
+    optional |= {
+        each.arg for each, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if default
+    }
     names = [argument.arg for argument in (*positional[2:], *arguments.kwonlyargs)]
     label, depends = _literal(mark, 0, "label"), _literal(mark, 1, "depends")
-    earlier = map(str, depends) if isinstance(depends, list | tuple) else [depends] if isinstance(depends, str) else []
+    earlier = (
+        map(str, depends)
+        if isinstance(depends, list | tuple)
+        else [depends]
+        if isinstance(depends, str)
+        else []
+    )
     needed = (name for name in names if name not in optional or name in steps)
     return Step(method.name, str(label or method.name), (*needed, *earlier))
 
@@ -170,7 +192,10 @@ def _dotted(node: ast.expr) -> str:
 def _literal(call: ast.expr, position: int, keyword: str) -> object:
     if not isinstance(call, ast.Call):
         return None
-    given = [*call.args[position : position + 1], *(each.value for each in call.keywords if each.arg == keyword)]
+    given = [
+        *call.args[position : position + 1],
+        *(each.value for each in call.keywords if each.arg == keyword),
+    ]
     try:
         return ast.literal_eval(given[0]) if given else None
     except (ValueError, TypeError, RecursionError):

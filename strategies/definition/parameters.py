@@ -49,7 +49,9 @@ def input_schema(contract: Contract) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": {name: _schema(param) for name, param in contract.params.items()},
-        "required": [name for name, param in contract.params.items() if param.required and param.default is None],
+        "required": [
+            name for name, param in contract.params.items() if param.required and param.default is None
+        ],
         "additionalProperties": False,
     }
 

@@ -3,11 +3,10 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 
-from gateway.toolkit.feature import Caller, Host, ToolError, matches_any
+from gateway.toolkit.feature import Caller, Host, ToolError
 from gateway.toolkit.sandbox import missing_layers
-from strategies.definition.contract import Contract
 from strategies.section import SETTINGS
 from strategies.versions.shelf import Entry, Origin
 
@@ -30,7 +29,9 @@ def cosigner_of(host: Host, entry: Entry) -> Caller | None:
     if author is None or entry.status == "promoted":
         return None
     if reason := host.callers.bar(author):
-        message = f"The author of {entry.release.reference} is {reason}, so it has no rights until an operator promotes it."
+        message = (
+            f"The author of {entry.release.reference} is {reason}, so it cannot run until it is promoted."
+        )
         raise ToolError(message, "forbidden")
     return host.callers.get(author.id) or author
 

@@ -73,13 +73,17 @@ class Attempt:
             error = errors.exceptions[0]
             assert isinstance(error, ToolError)
             # Only a reply that does not fit the binding speaks against the version.
-            self._outcome.fail(self.run.name, Failure(error=str(error), kind=error.kind, own=error.kind == "invalid"))
+            self._outcome.fail(
+                self.run.name, Failure(error=str(error), kind=error.kind, own=error.kind == "invalid")
+            )
         except* (OSError, RedisError) as errors:
             cause = f"the gateway's storage failed ({errors.exceptions[0]}). Try again."
             self._outcome.fail(self.run.name, Failure(error=cause, kind="unavailable"))
         except* Exception:
             log.exception("%s raised", self.run.id)
-            self._outcome.fail(self.run.name, Failure(error=f"an internal error. The log has it under {self.run.id}."))
+            self._outcome.fail(
+                self.run.name, Failure(error=f"an internal error. The log has it under {self.run.id}.")
+            )
 
     async def _stage(self) -> None:
         async with asyncio.TaskGroup() as fetches:
@@ -115,17 +119,26 @@ class Attempt:
         run.status = "executing"
         tables = self._ledger.table_files(run)
         async with self._host.use(Slots).held(self.caller):
-            run.state, run.executed = msgspec.json.decode(await self._host.state.get(self._state_key) or "{}"), True
+            run.state, run.executed = (
+                msgspec.json.decode(await self._host.state.get(self._state_key) or "{}"),
+                True,
+            )
             inputs = Inputs(params=run.params, now=run.now, state=run.state, tables=tables, limits=run.limits)
-            await execute(self._host.use(Workers), self.entry.version, inputs, self._recorder.answer, self._outcome)
+            await execute(
+                self._host.use(Workers), self.entry.version, inputs, self._recorder.answer, self._outcome
+            )
 
     async def _conclude(self) -> None:
         run, outcome = self.run, self._outcome
         try:
-            await self._ledger.keep_files(run, outcome.finished and outcome.finished.result, self._recorder.lines)
+            await self._ledger.keep_files(
+                run, outcome.finished and outcome.finished.result, self._recorder.lines
+            )
         except OSError as error:
             outcome.finished = None
-            self._stopped = Failure(error=f"its result could not be stored: {error.strerror}.", kind="unavailable")
+            self._stopped = Failure(
+                error=f"its result could not be stored: {error.strerror}.", kind="unavailable"
+            )
         if not (outcome.finished or outcome.failure):
             outcome.fail(run.name, self._stopped)
         run.calls, run.printed, run.progress = len(self._recorder.lines), outcome.printed, ""

@@ -29,7 +29,9 @@ class Bridge:
         self._narrowed = msgspec.structs.replace(caller, allow=None if patterns is None else tuple(patterns))
 
     async def answer(self, question: Question) -> Answer:
-        ask = {"mcp": self._tool, "graph": self._cypher, "run": self._strategy, "tools": self._listing}[question.via]
+        ask = {"mcp": self._tool, "graph": self._cypher, "run": self._strategy, "tools": self._listing}[
+            question.via
+        ]
         try:
             return Answer(id=question.id, value=await ask(question.name, question.arguments))
         except ToolError as error:
@@ -38,15 +40,21 @@ class Bridge:
             return Answer(id=question.id, problem=Problem(str(error), error.code))
 
     async def _listing(self, _name: str, _arguments: Json) -> Any:
-        return json.loads(Reply.of([tool.definition for tool in self._host.tools.allowed(self._narrowed)]).text)
+        return json.loads(
+            Reply.of([tool.definition for tool in self._host.tools.allowed(self._narrowed)]).text
+        )
 
     async def _tool(self, name: str, arguments: Json) -> Any:
         self._refuse_secrets(name, arguments)
         try:
             reply = await self._host.call(self._narrowed, name, arguments)
         except ToolError as refusal:
-            if self._host.policy.lists(self._caller, name) and not self._host.policy.lists(self._narrowed, name):
-                raise ToolError(f"The contract does not allow {name!r}. Add it to `requires.tools`.", "forbidden") from None
+            if self._host.policy.lists(self._caller, name) and not self._host.policy.lists(
+                self._narrowed, name
+            ):
+                raise ToolError(
+                    f"The contract does not allow {name!r}. Add it to `requires.tools`.", "forbidden"
+                ) from None
             raise refusal from None
         if reply.is_protocol_error:
             raise MCPToolError(reply.text, json.loads(reply.body).get("code"))
@@ -56,12 +64,16 @@ class Bridge:
 
     async def _cypher(self, cypher: str, params: Json) -> Any:
         if self._requires.graph is False:
-            raise ToolError("The contract has `requires.graph: false`. Make it true to use ctx.graph.", "forbidden")
+            raise ToolError(
+                "The contract has `requires.graph: false`. Make it true to use ctx.graph.", "forbidden"
+            )
         # The guess only picks the tool: graph_query itself refuses to write.
         tool = "graph_execute" if _CYPHER_WRITES.search(_CYPHER_ASIDES.sub(" ", cypher)) else "graph_query"
         found = await self._invoke(tool, cypher=cypher, params=params, limit=MAX_GRAPH_ROWS)
         if found.get("truncated"):
-            raise ToolError(f"The query returns more than {MAX_GRAPH_ROWS:,} rows. Aggregate, or page with SKIP.", "limit")
+            raise ToolError(
+                f"The query returns more than {MAX_GRAPH_ROWS:,} rows. Aggregate, or page with SKIP.", "limit"
+            )
         columns = found.get("columns", [])
         return {"columns": columns, "rows": [[row[column] for column in columns] for row in found["rows"]]}
 
@@ -69,7 +81,11 @@ class Bridge:
         run = await self._invoke("strategy_run", name=name, params=params, now=self._now, limit=EVERYTHING)
         if run["status"] != "complete":
             tables = ", ".join(each["table"] for each in run.get("pending", []))
-            why = f"has no binding for {tables}. Bind it: fracta strategy bind {name}" if tables else "was cancelled."
+            why = (
+                f"has no binding for {tables}. Bind it: fracta strategy bind {name}"
+                if tables
+                else "was cancelled."
+            )
             raise ToolError(f"Strategy {name!r} {why}", "unavailable")
         return run["result"]
 
@@ -85,4 +101,6 @@ class Bridge:
             self._refuse_secrets(str(arguments.get("name")), arguments.get("arguments"))
         tool = self._host.tools.get(name)
         if tool and (tool.secret_result or tool.sensitive) and self._host.policy.lists(self._narrowed, name):
-            raise ToolError(f"{name} handles secrets, which a run would record. Call it directly.", "forbidden")
+            raise ToolError(
+                f"{name} handles secrets, which a run would record. Call it directly.", "forbidden"
+            )

@@ -11,7 +11,16 @@ import msgspec
 from gateway.toolkit.files import ToolError
 from gateway.toolkit.sandbox import Cell, Limits
 from strategies.versions.store import Version
-from strategies.worker.messages import Answer, Failed, Finished, Planned, Problem, Question, RunOrder, StepDone
+from strategies.worker.messages import (
+    Answer,
+    Failed,
+    Finished,
+    Planned,
+    Problem,
+    Question,
+    RunOrder,
+    StepDone,
+)
 from strategies.workers import Workers, as_inputs, explained
 
 MAX_OPEN_QUESTIONS = 16
@@ -81,7 +90,9 @@ class Outcome:
                 each.status = "skipped"
 
 
-async def execute(workers: Workers, version: Version, inputs: Inputs, answerer: Answerer, outcome: Outcome) -> None:
+async def execute(
+    workers: Workers, version: Version, inputs: Inputs, answerer: Answerer, outcome: Outcome
+) -> None:
     allowed = workers.settings().timeout
     order, files = _order(version, inputs)
     async with workers.sandbox.cell(inputs.limits, min(allowed, version.contract.timeout or allowed)) as cell:
@@ -128,7 +139,9 @@ async def _converse(cell: Cell, answerer: Answerer, outcome: Outcome) -> Finishe
                 case Finished() | Failed() as last:
                     return last
                 case Planned(steps=steps):
-                    outcome.steps[:] = [StepTrace(name=step.label, step=step.name) for step in steps[:MAX_STEPS]]
+                    outcome.steps[:] = [
+                        StepTrace(name=step.label, step=step.name) for step in steps[:MAX_STEPS]
+                    ]
                     outcome.advance()
                 case StepDone(duration_ms=duration) if step := outcome.running:
                     step.status, step.duration_ms = "ok", duration
@@ -149,7 +162,11 @@ async def _reply(cell: Cell, answerer: Answerer, question: Question) -> None:
     try:
         await cell.send(await answerer(question))
     except Exception as error:  # noqa: BLE001 - unanswered, the step would wait until its time is up
-        await cell.send(Answer(id=question.id, problem=Problem(f"The call could not be answered: {error!r}", "unavailable")))
+        await cell.send(
+            Answer(
+                id=question.id, problem=Problem(f"The call could not be answered: {error!r}", "unavailable")
+            )
+        )
 
 
 def _failure(failed: Failed) -> Failure:

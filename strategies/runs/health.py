@@ -37,7 +37,12 @@ class Health:
         """Returns how many failures in a row that makes."""
         key, threshold = _key(reference), self._host.settings[SETTINGS].breaker_failures
         async with self._host.state.pipeline(transaction=True) as writes:
-            streak: int = (await writes.hincrby(key, "streak").hincrby(key, "failures").hset(key, "last_run", str(time.time())).execute())[0]
+            streak: int = (
+                await writes.hincrby(key, "streak")
+                .hincrby(key, "failures")
+                .hset(key, "last_run", str(time.time()))
+                .execute()
+            )[0]
         if streak >= threshold:
             await self._pause(reference)
         if streak == threshold:
@@ -56,11 +61,17 @@ class Health:
         return [self._summary(counts, paused) for counts, paused in zip(found[::2], found[1::2], strict=True)]
 
     def _summary(self, counts: dict[str, Any], paused: int) -> Json:
-        successes, failures, streak = (int(counts.get(name, 0)) for name in ("successes", "failures", "streak"))
+        successes, failures, streak = (
+            int(counts.get(name, 0)) for name in ("successes", "failures", "streak")
+        )
         summary: Json = {"runs": successes + failures}
         if summary["runs"]:
             rate = round(successes / summary["runs"], 3)
-            summary |= {"failures": failures, "success_rate": rate, "last_run": iso_time(float(counts["last_run"]))}
+            summary |= {
+                "failures": failures,
+                "success_rate": rate,
+                "last_run": iso_time(float(counts["last_run"])),
+            }
         if successes:
             summary["mean_ms"] = round(float(counts["total_ms"]) / successes)
         if streak >= self._host.settings[SETTINGS].breaker_failures:

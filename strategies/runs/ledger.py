@@ -71,7 +71,9 @@ class Run(msgspec.Struct, kw_only=True):
         return self.parent == caller.run_id if caller.kind == "run" else caller.id == self.readers[0]
 
     def is_open_to(self, caller: Caller) -> bool:
-        return self.is_owned_by(caller) or (caller.kind != "run" and (caller.is_operator or caller.id in self.readers))
+        return self.is_owned_by(caller) or (
+            caller.kind != "run" and (caller.is_operator or caller.id in self.readers)
+        )
 
 
 @cache
@@ -108,12 +110,17 @@ class Ledger:
         """Another caller's run looks like none at all."""
         run = await self.load(run_id)
         if run is None or not run.is_open_to(caller):
-            raise ToolError(f"You have no run {run_id[:60]!r}, or it has expired. Check the id, or run again.", "not_found")
+            raise ToolError(
+                f"You have no run {run_id[:60]!r}, or it has expired. Check the id, or run again.",
+                "not_found",
+            )
         return run
 
     async def recent(self, caller: Caller, name: str | None, limit: int, offset: int = 0) -> list[Run]:
         """Newest first."""
-        index = f"fracta:runs:{'all' if caller.is_operator else caller.owner.id}" + (f":{name}" if name else "")
+        index = f"fracta:runs:{'all' if caller.is_operator else caller.owner.id}" + (
+            f":{name}" if name else ""
+        )
         ids = await self._host.state.zrevrange(index, offset, offset + limit - 1)
         stored = await self._host.state.mget([f"fracta:run:{run_id!s}" for run_id in ids]) if ids else []
         return [run for each in stored if each and (run := _as_it_stands(_decode(each))).is_open_to(caller)]
@@ -146,7 +153,10 @@ class Ledger:
 def _as_it_stands(run: Run) -> Run:
     if run.is_active and time.time() - run.saved > LEASE:
         run.status = "error"
-        run.failure = Failure(error=f"Strategy {run.name!r} was lost when its gateway stopped. Run it again.", kind="unavailable")
+        run.failure = Failure(
+            error=f"Strategy {run.name!r} was lost when its gateway stopped. Run it again.",
+            kind="unavailable",
+        )
     return run
 
 

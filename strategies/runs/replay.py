@@ -13,24 +13,42 @@ from strategies.workers import Workers
 
 async def replay(host: Host, caller: Caller, run: Run) -> Json:
     if run.is_active or not run.executed or run.status == "cancelled":
-        raise ToolError(f"{run.id} did not get to the end of its steps ({run.status}), so there is nothing to replay.", "conflict")
+        raise ToolError(
+            f"{run.id} did not get to the end of its steps ({run.status}), so there is nothing to replay.",
+            "conflict",
+        )
     entry = await host.use(Shelf).resolve(run.reference, caller)
     require_confinement(host, entry.release.origin)
     ledger, outcome = host.use(Ledger), Outcome()
     playback = await asyncio.to_thread(_playback, ledger, run)
-    inputs = Inputs(params=run.params, now=run.now, state=run.state, tables=ledger.table_files(run), limits=run.limits)
+    inputs = Inputs(
+        params=run.params, now=run.now, state=run.state, tables=ledger.table_files(run), limits=run.limits
+    )
     async with host.use(Slots).held(caller):
         await execute(host.use(Workers), entry.version, inputs, playback.answer, outcome)
     digest = outcome.finished and outcome.finished.digest
     error, first_error = (failure and failure.error for failure in (outcome.failure, run.failure))
     identical = (digest, error) == (run.digest, first_error)
-    report: Json = {"run_id": run.id, "name": run.name, "version": run.version, "digest": digest, "identical": identical}
+    report: Json = {
+        "run_id": run.id,
+        "name": run.name,
+        "version": run.version,
+        "digest": digest,
+        "identical": identical,
+    }
     if error:
         report["error"] = error
     if not identical:
-        upgrades = [f"{part} was {was}" for part, was in run.engine.items() if engine_versions().get(part) != was]
-        unrecorded = [f"It made a call that the first run did not: {name}" for name in playback.unrecorded[:3]]
-        report |= {"original_digest": run.digest, "likely_causes": [*upgrades, *unrecorded, *entry.version.outline.warnings]}
+        upgrades = [
+            f"{part} was {was}" for part, was in run.engine.items() if engine_versions().get(part) != was
+        ]
+        unrecorded = [
+            f"It made a call that the first run did not: {name}" for name in playback.unrecorded[:3]
+        ]
+        report |= {
+            "original_digest": run.digest,
+            "likely_causes": [*upgrades, *unrecorded, *entry.version.outline.warnings],
+        }
     return report
 
 

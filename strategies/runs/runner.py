@@ -6,9 +6,9 @@ import time
 from collections.abc import AsyncIterator, Callable
 
 from gateway.toolkit.feature import Caller, Event, Host, Json, ToolError, new_id
+from strategies.definition.composition import check_composition
 from strategies.definition.parameters import checked_params, run_clock
 from strategies.runs.admission import cosigner_of, require_confinement
-from strategies.definition.composition import check_composition
 from strategies.runs.attempt import Attempt
 from strategies.runs.execution import Failure
 from strategies.runs.health import Health
@@ -58,7 +58,9 @@ class Runner:
                 entry = await self._host.use(Shelf).resolve(run.reference, caller)
                 own, tables = self._admit(caller, entry, run), entry.version.contract.requires.tables
                 sources = await sources_of(self._host, own, entry.version, propose=False)
-                missing = [name for name in sources.by_agent if name not in run.staged and not tables[name].optional]
+                missing = [
+                    name for name in sources.by_agent if name not in run.staged and not tables[name].optional
+                ]
                 await self._proceed(run, entry, own, sources, missing)
             return run
 
@@ -107,16 +109,28 @@ class Runner:
 
     def _admit(self, caller: Caller, entry: Entry, run: Run) -> Caller:
         """The caller as which the run acts."""
-        parents = [self.attempts.get(each.run_id or "") for each in reversed(caller.lineage) if each.kind == "run"]
+        parents = [
+            self.attempts.get(each.run_id or "") for each in reversed(caller.lineage) if each.kind == "run"
+        ]
         check_composition([parent.entry.version.contract for parent in parents if parent], run.name)
         require_confinement(self._host, entry.release.origin)
-        if sum(each.caller.identity.id == caller.identity.id for each in self.attempts.values()) >= MAX_ACTIVE_PER_TOKEN:
-            raise ToolError(f"You have {MAX_ACTIVE_PER_TOKEN:,} runs going. Wait for some, or cancel them.", "limit")
+        if (
+            sum(each.caller.identity.id == caller.identity.id for each in self.attempts.values())
+            >= MAX_ACTIVE_PER_TOKEN
+        ):
+            raise ToolError(
+                f"You have {MAX_ACTIVE_PER_TOKEN:,} runs going. Wait for some, or cancel them.", "limit"
+            )
         return caller.for_run(run.id, f"{caller.name}/{run.name}", cosigner=cosigner_of(self._host, entry))
 
-    async def _proceed(self, run: Run, entry: Entry, caller: Caller, sources: Sources, missing: list[str]) -> None:
+    async def _proceed(
+        self, run: Run, entry: Entry, caller: Caller, sources: Sources, missing: list[str]
+    ) -> None:
         values = template_values(entry.version, run.params, run.now)
-        run.pending = [staging_request(self._host, entry.version, name, sources.by_agent[name], values) for name in missing]
+        run.pending = [
+            staging_request(self._host, entry.version, name, sources.by_agent[name], values)
+            for name in missing
+        ]
         run.status = "pending" if missing else "staging"
         await self._ledger.save(run)
         if not missing:

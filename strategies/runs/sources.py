@@ -6,10 +6,8 @@ from typing import Any
 
 from gateway.toolkit.feature import Caller, Host, Json, Tool, ToolError
 from gateway.toolkit.files import read_yaml
-from strategies.definition.contract import Table
 from strategies.staging.binding import Binding, TableBinding, load_binding
 from strategies.staging.proposal import propose_from_graph
-from strategies.staging.table import Column
 from strategies.versions.shelf import Shelf
 from strategies.versions.store import Version
 
@@ -47,9 +45,15 @@ async def sources_of(host: Host, caller: Caller, version: Version, *, propose: b
     for name, table in version.contract.requires.tables.items():
         columns = table.staged_columns
         entry = binding.for_table(name, columns) or _shipped(host, caller, version, name, sources.notes)
-        if entry is None and propose and (entry := await propose_from_graph(host, caller, name, columns, version.contract.params)):
+        if (
+            entry is None
+            and propose
+            and (entry := await propose_from_graph(host, caller, name, columns, version.contract.params))
+        ):
             tool = entry.tool_name(host.tools.get)
-            sources.notes.append(f"Table {name!r} has no binding, and was read from {tool}, by the graph's semantic tags.")
+            sources.notes.append(
+                f"Table {name!r} has no binding, and was read from {tool}, by the graph's semantic tags."
+            )
         if entry is None and table.optional:
             sources.notes.append(f"The optional table {name!r} has no binding, and is empty.")
         elif entry is None or entry.staged_by == "agent":
@@ -60,7 +64,9 @@ async def sources_of(host: Host, caller: Caller, version: Version, *, propose: b
     return sources
 
 
-def staging_request(host: Host, version: Version, name: str, entry: TableBinding | None, values: Json) -> Json:
+def staging_request(
+    host: Host, version: Version, name: str, entry: TableBinding | None, values: Json
+) -> Json:
     """What an agent needs to know to stage one table."""
     contract, table = version.contract, version.contract.requires.tables[name]
     hints = (hint.tool for hint in contract.discovery.mcp_hints if hint.stage_as == name)
@@ -87,7 +93,9 @@ def _arguments(entry: TableBinding, values: Json) -> Json:
         return entry.mcp_args  # Its placeholders are for the agent to fill.
 
 
-def _shipped(host: Host, caller: Caller, version: Version, table: str, notes: list[str]) -> TableBinding | None:
+def _shipped(
+    host: Host, caller: Caller, version: Version, table: str, notes: list[str]
+) -> TableBinding | None:
     columns = version.contract.requires.tables[table].staged_columns
     fitting = [
         (kind, located)
@@ -98,10 +106,12 @@ def _shipped(host: Host, caller: Caller, version: Version, table: str, notes: li
     remedy = f"fracta strategy bind {version.name} --server SERVER"
     if len(fitting) == 1:
         kind, entry = fitting[0]
-        notes.append(f"Table {table!r} uses the shipped {kind} binding on {entry.mcp_server!r}. To change it: {remedy}")
+        notes.append(
+            f"Table {table!r} uses the shipped {kind} binding on {entry.mcp_server!r}. To change it: {remedy}"
+        )
         return entry
-    if fitting:
-        notes.append(f"Table {table!r} could come from {', '.join(str(each.mcp_server) for _, each in fitting)}. Choose: {remedy}")
+    if servers := ", ".join(str(each.mcp_server) for _, each in fitting):
+        notes.append(f"Table {table!r} could come from {servers}. Choose: {remedy}")
     return None
 
 

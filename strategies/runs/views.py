@@ -16,17 +16,31 @@ _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 async def answer(call: Call, run: Run, limit: int, offset: int) -> Reply:
     await call.host.seen.add(call.caller, run.labels)
-    body: Json = {"status": run.status, "run_id": run.id, "session_id": run.id, "name": run.name, "version": run.version}
+    body: Json = {
+        "status": run.status,
+        "run_id": run.id,
+        "session_id": run.id,
+        "name": run.name,
+        "version": run.version,
+    }
     if run.status == "complete":
         result = await call.use(Ledger).result(run)
-        body |= await asyncio.to_thread(_paged, result, limit, offset) if len(result) > LARGE_RESULT else _paged(result, limit, offset)
+        body |= (
+            await asyncio.to_thread(_paged, result, limit, offset)
+            if len(result) > LARGE_RESULT
+            else _paged(result, limit, offset)
+        )
     body |= _details(run)
     if run.is_active:
         body["progress"] = f"{run.progress}. Call strategy_run with this session_id for the result."
     if run.status != "error" or not run.failure:
         return Reply.of(body)
     # A failure carries the whole answer too, since the step and the traceback are what its author needs.
-    problem = ToolError(run.failure.error, next((kind for kind in _KINDS if kind == run.failure.kind), "failed"), run_id=run.id)  # type: ignore[arg-type]
+    problem = ToolError(
+        run.failure.error,
+        next((kind for kind in _KINDS if kind == run.failure.kind), "failed"),
+        run_id=run.id,
+    )  # type: ignore[arg-type]
     fields = Reply.failure(call.tool.name, problem).fields | Reply.of(body).fields
     return Reply(msgspec.json.encode(fields), problem=problem)
 
@@ -52,22 +66,33 @@ def receipt(run: Run) -> Json:
         for each, table in zip(_staged(run), run.staged.values(), strict=True)
     ]
     engine = run.engine | {"memory": run.limits.memory}
-    return summary(run) | inputs | _details(run) | {"staged": staged, "engine": engine, "parent_run": run.parent}
+    return (
+        summary(run) | inputs | _details(run) | {"staged": staged, "engine": engine, "parent_run": run.parent}
+    )
 
 
 def _details(run: Run) -> Json:
-    details: Json = {"digest": run.digest, "pending": run.pending, "warnings": run.notes, "printed": run.printed}
+    details: Json = {
+        "digest": run.digest,
+        "pending": run.pending,
+        "warnings": run.notes,
+        "printed": run.printed,
+    }
     if failure := run.failure:
         details |= {"error": failure.error, "step": failure.step, "traceback": failure.traceback}
     details = {key: value for key, value in details.items() if value}
     if failure:
         details["partial_results"] = failure.partial_results
-    return details | {"trace": {"steps": run.steps, "total_duration_ms": run.duration_ms}, "staged": _staged(run)}
+    return details | {
+        "trace": {"steps": run.steps, "total_duration_ms": run.duration_ms},
+        "staged": _staged(run),
+    }
 
 
 def _staged(run: Run) -> list[Json]:
     return [
-        {"table": name, "rows_staged": staged.rows} | ({"tolerated": staged.tolerated} if staged.tolerated else {})
+        {"table": name, "rows_staged": staged.rows}
+        | ({"tolerated": staged.tolerated} if staged.tolerated else {})
         for name, staged in run.staged.items()
     ]
 
@@ -88,4 +113,6 @@ def _paged(result: bytes, limit: int, offset: int) -> Json:
     page: Json = {"result": parts["result"] if whole else parts}
     if totals:
         page |= {"truncated": True, "totals": totals}
-    return page | ({"next": offset + limit} if any(total > offset + limit for total in totals.values()) else {})
+    return page | (
+        {"next": offset + limit} if any(total > offset + limit for total in totals.values()) else {}
+    )

@@ -54,10 +54,14 @@ def tick(cron: str, timezone: str, start: datetime, *, backwards: bool = False) 
     try:
         zone = ZoneInfo(timezone)
     except (KeyError, ValueError, OSError):
-        raise ToolError(f"{timezone[:60]!r} is not a time zone. Use one such as UTC or Europe/Paris.") from None
+        raise ToolError(
+            f"{timezone[:60]!r} is not a time zone. Use one such as UTC or Europe/Paris."
+        ) from None
     origin = start.replace(microsecond=0) + timedelta(seconds=backwards)
     try:
-        ticks = CronSim(_SHORTHANDS.get(cron.strip().lower(), cron), origin.astimezone(zone), reverse=backwards)
+        ticks = CronSim(
+            _SHORTHANDS.get(cron.strip().lower(), cron), origin.astimezone(zone), reverse=backwards
+        )
         return next(ticks).astimezone(UTC)
     except (CronSimError, StopIteration) as error:
         raise ToolError(
@@ -72,6 +76,10 @@ def _fill(template: Any, times: dict[str, str]) -> Any:
     if isinstance(template, list):
         return [_fill(item, times) for item in template]
     try:
-        return _PLACEHOLDER.sub(lambda found: times[found[1]], template) if isinstance(template, str) else template
+        return (
+            _PLACEHOLDER.sub(lambda found: times[found[1]], template)
+            if isinstance(template, str)
+            else template
+        )
     except KeyError as error:
         raise ToolError(f"A schedule fills in {{{{last_run}}}} and {{{{now}}}}, but not {error}.") from None

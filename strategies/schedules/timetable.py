@@ -35,7 +35,11 @@ class Timetable:
 
     async def remove(self, name: str) -> None:
         async with self._alone(name) as schedule:
-            if schedule and await self.schedules.delete(name) and (caller := self._host.callers.get(schedule.caller)):
+            if (
+                schedule
+                and await self.schedules.delete(name)
+                and (caller := self._host.callers.get(schedule.caller))
+            ):
                 await self._host.callers.revoke(caller)
 
     async def _advance(self, name: str) -> None:
@@ -61,7 +65,9 @@ class Timetable:
         schedule = replace(schedule, due=tick(schedule.cron, schedule.timezone, now))
         try:
             params = schedule.params_until(end)
-            run = await self._host.invoke(caller, "strategy_run", name=schedule.strategy, params=params, now=iso(end), wait=0)
+            run = await self._host.invoke(
+                caller, "strategy_run", name=schedule.strategy, params=params, now=iso(end), wait=0
+            )
             run_id = run["run_id"]
         except ToolError as error:
             if not (run_id := error.details.get("run_id")):
@@ -80,7 +86,9 @@ class Timetable:
         elif run and run.status == "pending":
             await self._host.use(Runner).cancel(caller, run.id)
             tables = ", ".join(each["table"] for each in run.pending)
-            await self._report_failure(schedule, caller, f"No binding fetches {tables}: fracta strategy bind {run.name}")
+            await self._report_failure(
+                schedule, caller, f"No binding fetches {tables}: fracta strategy bind {run.name}"
+            )
         else:
             why = f"{run.failure.error} ({run.id})" if run and run.failure else "Its run's record is gone."
             await self._report_failure(schedule, caller, why)
@@ -111,7 +119,9 @@ class Timetable:
             if schedule.to:
                 await self._host.invoke(caller, "fracta_send", to=schedule.to, message=f"{title}. {detail}")
         except ToolError as error:
-            await self._host.alert("warning", f"{title}, and {schedule.to} could not be told", f"{error} {detail}")
+            await self._host.alert(
+                "warning", f"{title}, and {schedule.to} could not be told", f"{error} {detail}"
+            )
 
 
 async def timetable(host: Host) -> AsyncIterator[Timetable]:
@@ -126,4 +136,6 @@ async def drop_revoked(host: Host, event: Event) -> None:
     service = host.use(Timetable)
     for name in [name for name, schedule in service.schedules.items() if schedule.caller == event.data["id"]]:
         await service.remove(name)
-        await host.alert("warning", f"Schedule {name} was deleted", "Its caller was revoked. Create it again as another.")
+        await host.alert(
+            "warning", f"Schedule {name} was deleted", "Its caller was revoked. Create it again as another."
+        )

@@ -22,7 +22,9 @@ class _Dumper(yaml.SafeDumper):
     """Also quotes text such as 1.5e3, which is a number to the YAML 1.2 that we read."""
 
 
-_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?$"), list("-+.0123456789"))
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?$"), list("-+.0123456789")
+)
 
 
 @tool(roles=["agent"])
@@ -43,7 +45,9 @@ async def strategy_create(
     if clash := next((path for path in files or {} if path in texts or path == "strategy.py"), None):
         raise ToolError(f"`files` holds {clash}, which has an argument of its own. Use that.")
     everything = (files or {}) | texts | {"strategy.py": code}
-    return await register(call.host, call.caller, {path: text.encode() for path, text in everything.items()}, "created")
+    return await register(
+        call.host, call.caller, {path: text.encode() for path, text in everything.items()}, "created"
+    )
 
 
 @tool()
@@ -61,7 +65,9 @@ async def strategy_promote(
     release = entry.release
     require_confinement(call.host, release.origin)
     previous = next(iter(shelf.promoted(release.name, await shelf.found(release.name))[-1:]), None)
-    changes = await asyncio.to_thread(diff, await shelf.version(previous) if previous else None, entry.version)
+    changes = await asyncio.to_thread(
+        diff, await shelf.version(previous) if previous else None, entry.version
+    )
     verdicts = await pass_tests(call.host, call.caller, entry.version, "Nothing was promoted")
     if not dry_run:
         await call.use(Dependencies).accept_tools(release.reference)
@@ -80,14 +86,18 @@ async def strategy_promote(
 
 @tool()
 async def strategy_rollback(
-    call: Call, name: str, version: Annotated[str | None, "The one to return to; by default the one before."] = None
+    call: Call,
+    name: str,
+    version: Annotated[str | None, "The one to return to; by default the one before."] = None,
 ) -> Json:
     """Retires the version in force, and returns to an earlier one."""
     named = await _version(call, name, version) if version or "@" in name else None
     current = (await call.use(Shelf).resolve(name.partition("@")[0], call.caller)).release
     restored = await lifecycle.roll_back(call.host, current.name, named and named.release.version)
     if not restored:
-        raise ToolError(f"{current.name} had no other version in force. To withdraw it, use strategy_retire.", "conflict")
+        raise ToolError(
+            f"{current.name} had no other version in force. To withdraw it, use strategy_retire.", "conflict"
+        )
     await call.use(Exposure).refresh()
     return {"name": current.name, "version": restored, "status": "promoted", "retired": current.version}
 
@@ -111,7 +121,9 @@ async def strategy_expose(call: Call, name: str, on: bool = True) -> Json:
 async def _version(call: Call, name: str, version: str | None) -> Entry:
     shelf = call.use(Shelf)
     if not version and "@" not in name:
-        version = next((each.version for each in shelf.history(name)[::-1] if each.standing != "retired"), None)
+        version = next(
+            (each.version for each in shelf.history(name)[::-1] if each.standing != "retired"), None
+        )
     return await shelf.resolve(f"{name.partition('@')[0]}@{version}" if version else name, call.caller)
 
 
@@ -120,9 +132,16 @@ def _texts(name: str, contract: Any, tests: Any, binding: Any) -> dict[str, str]
     if isinstance(declared, dict) and "name" not in declared:
         contract = {"name": name} | declared
     elif isinstance(declared, dict) and str(declared["name"]) != name:
-        raise ToolError(f"`name` is {name[:80]!r}, but the contract says {declared['name']!r}. Make them the same.")
+        raise ToolError(
+            f"`name` is {name[:80]!r}, but the contract says {declared['name']!r}. Make them the same."
+        )
     cases = _data(tests, "tests")
-    if isinstance(cases, dict) and cases and all(isinstance(case, dict) for case in cases.values()) and not {"expect", "expected"} & set(cases):
+    if (
+        isinstance(cases, dict)
+        and cases
+        and all(isinstance(case, dict) for case in cases.values())
+        and not {"expect", "expected"} & set(cases)
+    ):
         cases = [{"name": title} | case for title, case in cases.items()]
     texts = {"contract.yaml": _yaml(contract), "tests/cases.yaml": _yaml(cases or [])}
     return texts | ({"binding.yaml": _yaml(binding)} if binding else {})
@@ -142,7 +161,9 @@ def _yaml(value: Any) -> str:
     if isinstance(value, str) and not value.lstrip().startswith("{"):
         return value
     plain = json.loads(json.dumps(_data(value, "the argument")))
-    return yaml.dump(plain, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)
+    return yaml.dump(
+        plain, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
+    )
 
 
 TOOLS = [strategy_create, strategy_promote, strategy_rollback, strategy_retire, strategy_expose]

@@ -31,14 +31,20 @@ async def strategy_list(
     """Lists strategies: ready-made analyses that cost no tokens to run. Look here before exploring by hand."""
     entries, problems = await call.use(Shelf).current(call.caller)
     if wanted := _tags(tags):
-        entries = [entry for entry in entries if wanted <= {tag.lower() for tag in entry.version.contract.tags}]
+        entries = [
+            entry for entry in entries if wanted <= {tag.lower() for tag in entry.version.contract.tags}
+        ]
     if query and query.strip():
         named = {entry.version.name: entry for entry in entries}
         entries = [named[name] for name in by_words(query, [entry.version.contract for entry in entries])]
     shown = entries[:limit]
     records = await call.use(Health).reliability([entry.release.reference for entry in shown])
     listing: Json = {"strategies": [_line(call, *pair) for pair in zip(shown, records, strict=True)]}
-    return listing | ({"truncated": True} if entries[limit:] else {}) | ({"problems": problems} if problems else {})
+    return (
+        listing
+        | ({"truncated": True} if entries[limit:] else {})
+        | ({"problems": problems} if problems else {})
+    )
 
 
 @tool(roles=["agent"], read_only=True)
@@ -56,12 +62,16 @@ async def strategy_describe(
         "folder": entry.folder,
         "bound_to": {table: source.get("tool") for table, source in uses["tables"].items()},
         "uses": {kind: uses[kind] for kind in ("tools", "strategies", "labels")},
-        "dependents": [each.version.name for each in await dependents_of(call.host, call.caller, version.name)],
+        "dependents": [
+            each.version.name for each in await dependents_of(call.host, call.caller, version.name)
+        ],
         "versions": await _versions(call, version.name),
     }
     if files:
         texts = description["files"] = await asyncio.to_thread(texts_of, version)
-        description["shipped_bindings"] = {kind: texts.get(f"bindings/{kind}.yaml") for kind in version.shipped_bindings}
+        description["shipped_bindings"] = {
+            kind: texts.get(f"bindings/{kind}.yaml") for kind in version.shipped_bindings
+        }
     return description
 
 
@@ -84,8 +94,14 @@ async def _findings(call: Call, entry: Entry) -> tuple[list[str], list[str]]:
     tables = {name: table.staged_columns for name, table in contract.requires.tables.items()}
     problems = check_binding(host, caller, Binding(source_bindings=sources.fetched), tables, contract.params)
     offered = {each.name for each in host.tools.allowed(caller)}
-    named = {*version.outline.tools, *(each for each in contract.requires.tools or () if not {"*", "?"} & set(each))}
-    problems += [f"It calls {each!r}, which does not exist or is not granted to you." for each in sorted(named - offered)]
+    named = {
+        *version.outline.tools,
+        *(each for each in contract.requires.tools or () if not {"*", "?"} & set(each)),
+    }
+    problems += [
+        f"It calls {each!r}, which does not exist or is not granted to you."
+        for each in sorted(named - offered)
+    ]
     for other in sorted(version.composes):
         try:
             await call.use(Shelf).resolve(other, caller)
@@ -97,8 +113,14 @@ async def _findings(call: Call, entry: Entry) -> tuple[list[str], list[str]]:
         *(await written_binding(host, version)).warnings,
         *sources.notes,
         *(f"binding.yaml binds {name!r}, which is not a table of the contract." for name in strays),
-        *(f"No binding fetches {name!r}, so a run waits for an agent to stage it." for name in sources.by_agent),
-        *(f"{each} has changed since this version first used it." for each in call.use(Dependencies).changed_tools(version.reference)),
+        *(
+            f"No binding fetches {name!r}, so a run waits for an agent to stage it."
+            for name in sources.by_agent
+        ),
+        *(
+            f"{each} has changed since this version first used it."
+            for each in call.use(Dependencies).changed_tools(version.reference)
+        ),
         *([] if await asyncio.to_thread(version.cases) else ["It has no test case. Add one under tests/."]),
     ]
     return problems, list(dict.fromkeys(warnings))
@@ -115,7 +137,10 @@ def _line(call: Call, entry: Entry, record: Json) -> Json:
         "name": contract.name,
         "description": contract.description.strip(),
         "tags": contract.tags,
-        "params": {name: param.model_dump(include={"type", "required", "default"}, exclude_none=True) for name, param in contract.params.items()},
+        "params": {
+            name: param.model_dump(include={"type", "required", "default"}, exclude_none=True)
+            for name, param in contract.params.items()
+        },
         "version": entry.release.version,
         "status": entry.status,
         "origin": entry.release.origin,
@@ -130,7 +155,10 @@ def _line(call: Call, entry: Entry, record: Json) -> Json:
 
 async def _versions(call: Call, name: str) -> list[Json]:
     shelf = call.use(Shelf)
-    releases, promoted = shelf.history(name)[::-1][:MAX_VERSIONS_SHOWN], shelf.promoted(name, await shelf.found(name))
+    releases, promoted = (
+        shelf.history(name)[::-1][:MAX_VERSIONS_SHOWN],
+        shelf.promoted(name, await shelf.found(name)),
+    )
     records = await call.use(Health).reliability([release.reference for release in releases])
     return [
         {

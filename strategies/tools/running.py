@@ -46,7 +46,15 @@ async def strategy_run(
     else:
         raise ToolError("Give `name` to start a run, or `session_id` to poll or cancel one.")
     # A run that a strategy starts must not outlive that strategy's own.
-    patience = math.inf if call.caller.kind == "run" else CANCEL_WAIT if cancel else DEFAULT_WAIT if wait is None else wait
+    patience = (
+        math.inf
+        if call.caller.kind == "run"
+        else CANCEL_WAIT
+        if cancel
+        else DEFAULT_WAIT
+        if wait is None
+        else wait
+    )
     try:
         run = await runner.follow(run, patience, lambda done, message: call.progress(done, message=message))
     except asyncio.CancelledError:
@@ -68,12 +76,20 @@ async def strategy_stage(
 ) -> Json:
     """Gives a pending run the rows of one table. Then call strategy_run with the session_id."""
     ledger = call.use(Ledger)
-    async with call.use(Runner).while_pending(call.caller, session_id or await _waiting_for(call, table)) as run:
+    async with call.use(Runner).while_pending(
+        call.caller, session_id or await _waiting_for(call, table)
+    ) as run:
         if run.status != "pending" or not run.is_owned_by(call.caller):
-            raise ToolError(f"{run.id} is not a pending run of yours ({run.status}). Start another.", "conflict")
-        declared = (await call.use(Shelf).resolve(run.reference, call.caller)).version.contract.requires.tables
+            raise ToolError(
+                f"{run.id} is not a pending run of yours ({run.status}). Start another.", "conflict"
+            )
+        declared = (
+            await call.use(Shelf).resolve(run.reference, call.caller)
+        ).version.contract.requires.tables
         if table not in declared:
-            raise ToolError(f"Strategy {run.name!r} has no table {table[:80]!r}. {suggestion(table, declared)}")
+            raise ToolError(
+                f"Strategy {run.name!r} has no table {table[:80]!r}. {suggestion(table, declared)}"
+            )
         staged = run.staged[table] = await call.use(Stager).from_rows(
             table,
             declared[table].staged_columns or None,
@@ -105,7 +121,9 @@ async def strategy_runs(
 ) -> Json:
     """Lists your runs, newest first. An operator sees everyone's."""
     runs = await call.use(Ledger).recent(call.caller, name, limit + 1, offset)
-    return {"runs": [views.summary(run) for run in runs[:limit]]} | ({"next": offset + limit} if runs[limit:] else {})
+    return {"runs": [views.summary(run) for run in runs[:limit]]} | (
+        {"next": offset + limit} if runs[limit:] else {}
+    )
 
 
 @tool(roles=["agent"], read_only=True)
@@ -120,17 +138,23 @@ async def _waiting_for(call: Call, table: str) -> str:
     for run in await call.use(Ledger).recent(call.caller, None, 50):
         if run.is_owned_by(call.caller) and any(each["table"] == table for each in run.pending):
             return run.id
-    raise ToolError(f"No run of yours waits for {table[:80]!r}. Call strategy_run first, and pass its session_id.")
+    raise ToolError(
+        f"No run of yours waits for {table[:80]!r}. Call strategy_run first, and pass its session_id."
+    )
 
 
 async def _check_same_request(call: Call, run: Run, name: str | None, params: Json | None) -> None:
     """Callers often repeat the name and parameters with the session. Different ones would be ignored."""
     if name and name.partition("@")[0] != run.name:
-        raise ToolError(f"{run.id} is a run of {run.name!r}. Leave out session_id to start another.", "conflict")
+        raise ToolError(
+            f"{run.id} is a run of {run.name!r}. Leave out session_id to start another.", "conflict"
+        )
     if params:
         contract = (await call.use(Shelf).resolve(run.reference, call.caller)).version.contract
         if checked_params(contract, run.params | params, run.now) != run.params:
-            raise ToolError(f"{run.id} has other parameters. Leave out session_id to start a new run.", "conflict")
+            raise ToolError(
+                f"{run.id} has other parameters. Leave out session_id to start a new run.", "conflict"
+            )
 
 
 TOOLS = [strategy_run, strategy_stage, strategy_replay, strategy_runs, strategy_receipt]

@@ -23,7 +23,9 @@ async def schedule_create(
     call: Call,
     name: Annotated[str, "The strategy, which also names the schedule."],
     cron: Annotated[str, "Five fields, such as */5 * * * *; or six, with seconds first."],
-    params: Annotated[dict[str, Any] | None, "{{last_run}} and {{now}} become the window's start and end."] = None,
+    params: Annotated[
+        dict[str, Any] | None, "{{last_run}} and {{now}} become the window's start and end."
+    ] = None,
     alert: Annotated[Level | None, "Raises findings and failures as alerts of this level."] = None,
     to: Annotated[str | None, "Mails them to this caller; with no alert, by default to you."] = None,
     strategy: Annotated[str | None, "The strategy, if the schedule has a name of its own."] = None,
@@ -38,7 +40,11 @@ async def schedule_create(
     contract = (await call.use(Shelf).resolve(strategy or name, call.caller)).version.contract
     try:
         title = check_name(name if strategy else contract.name)
-        start = moment(typed(since, "timestamp", now=iso(now))) if since else tick(cron, timezone, now, backwards=True)
+        start = (
+            moment(typed(since, "timestamp", now=iso(now)))
+            if since
+            else tick(cron, timezone, now, backwards=True)
+        )
     except ValueError as error:
         raise ToolError(f"The schedule's name or `since` is wrong: {error}.") from None
     schedule = Schedule(
@@ -80,12 +86,17 @@ def _check_room(call: Call, schedule: Schedule) -> None:
     if call.caller.kind == "run":
         raise ToolError("A strategy cannot make a schedule, which would outlive its run.", "forbidden")
     if schedule.name in schedules:
-        raise ToolError(f"The schedule {schedule.name!r} exists. Delete it, or name this one and give `strategy`.", "conflict")
+        raise ToolError(
+            f"The schedule {schedule.name!r} exists. Delete it, or name this one and give `strategy`.",
+            "conflict",
+        )
     if len(schedules) >= MAX_SCHEDULES:
         raise ToolError(f"There are {MAX_SCHEDULES:,} schedules. Delete some.", "limit")
     if schedule.to and not callers.named(schedule.to):
         known = [caller.name for caller in callers.all()]
-        raise ToolError(f"There is no caller {schedule.to[:80]!r} to mail. {suggestion(schedule.to, known)}", "not_found")
+        raise ToolError(
+            f"There is no caller {schedule.to[:80]!r} to mail. {suggestion(schedule.to, known)}", "not_found"
+        )
 
 
 def _managed(call: Call) -> dict[str, Schedule]:

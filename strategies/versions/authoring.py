@@ -66,7 +66,9 @@ async def pass_tests(host: Host, caller: Caller, candidate: Version, consequence
     async with host.use(Slots).held(caller):
         examiner = _examiner(host, caller, candidate)
         verdicts = await examiner.examine(candidate)
-        for entry in await dependents_of(host, caller, candidate.name) if all(each.passed for each in verdicts) else ():
+        for entry in (
+            await dependents_of(host, caller, candidate.name) if all(each.passed for each in verdicts) else ()
+        ):
             require_confinement(host, entry.release.origin)
             verdicts += [_as_shown(each, entry, caller) for each in await examiner.examine(entry.version)]
     if failed := [verdict for verdict in verdicts if not verdict.passed]:
@@ -98,7 +100,9 @@ def _as_shown(verdict: Verdict, dependent: Entry, caller: Caller) -> Verdict:
     may_see = caller.is_operator or (author and author.identity.id == caller.identity.id)
     if may_see or not any(map(is_recorded, dependent.version.files)):
         return verdict
-    problems = [] if verdict.passed else ["Its data is its author's, so the details are withheld. Ask an operator."]
+    problems = (
+        [] if verdict.passed else ["Its data is its author's, so the details are withheld. Ask an operator."]
+    )
     return Verdict(strategy=verdict.strategy, case=verdict.case, passed=verdict.passed, problems=problems)
 
 
@@ -109,5 +113,10 @@ def _check_size(shelf: Shelf, caller: Caller, files: Files) -> None:
         if not _PATH.fullmatch(name) or any(other.startswith(f"{name}/") for other in files):
             raise ToolError(f"{name[:100]!r} is no path for a strategy's file. Use one such as helpers.py.")
     authors = (release.author for release in shelf.releases.values() if release.standing != "retired")
-    if sum(author.identity.id == caller.identity.id for author in authors if author) >= MAX_VERSIONS_PER_AUTHOR:
-        raise ToolError(f"You have {MAX_VERSIONS_PER_AUTHOR:,} versions. Ask an operator to retire some.", "limit")
+    if (
+        sum(author.identity.id == caller.identity.id for author in authors if author)
+        >= MAX_VERSIONS_PER_AUTHOR
+    ):
+        raise ToolError(
+            f"You have {MAX_VERSIONS_PER_AUTHOR:,} versions. Ask an operator to retire some.", "limit"
+        )

@@ -26,13 +26,20 @@ def diff(old: Version | None, new: Version) -> str:
 
 def _shown(version: Version) -> dict[str, str]:
     texts = texts_of(version)
-    return {name: text if (text := texts.get(name)) is not None else f"(data, SHA-256 {path.name})" for name, path in version.files.items()}
+    return {
+        name: text if (text := texts.get(name)) is not None else f"(data, SHA-256 {path.name})"
+        for name, path in version.files.items()
+    }
 
 
 def _text(version: Version, name: str) -> str | None:
     if name.endswith((".yaml", ".yml")):
         return version.text(name)
     try:
-        return version.files[name].read_text(encoding="utf-8") if version.files[name].stat().st_size <= 4_000_000 else None
+        return (
+            version.files[name].read_text(encoding="utf-8")
+            if version.files[name].stat().st_size <= 4_000_000
+            else None
+        )
     except UnicodeDecodeError:
         return None

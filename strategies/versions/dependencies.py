@@ -15,7 +15,11 @@ async def dependents_of(host: Host, caller: Caller, name: str) -> list[Entry]:
     entries, _ = await host.use(Shelf).current(caller)
     reached = [name]
     for each in reached:
-        reached += [entry.version.name for entry in entries if each in entry.version.composes and entry.version.name not in reached]
+        reached += [
+            entry.version.name
+            for entry in entries
+            if each in entry.version.composes and entry.version.name not in reached
+        ]
     return [entry for entry in entries if entry.version.name in reached[1:]]
 
 
@@ -30,13 +34,25 @@ class Dependencies:
             sources = await sources_of(self._host, caller, version, propose=False)
         except ToolError:
             sources = Sources()  # A broken binding is for the run and for `strategy check` to report.
-        bindings = {name: binding for name, binding in (sources.fetched | sources.by_agent).items() if binding and binding.mcp_tool}
-        tables: dict[str, Json] = {name: {"columns": table.staged_columns} for name, table in requires.tables.items()}
+        bindings = {
+            name: binding
+            for name, binding in (sources.fetched | sources.by_agent).items()
+            if binding and binding.mcp_tool
+        }
+        tables: dict[str, Json] = {
+            name: {"columns": table.staged_columns} for name, table in requires.tables.items()
+        }
         for name, binding in bindings.items():
             tables[name] |= {"tool": binding.tool_name(self._host.tools.get), "field_map": binding.field_map}
-        declared = [tool.name for tool in self._host.tools.allowed(caller) if matches_any(requires.tools or (), tool.name)]
+        declared = [
+            tool.name
+            for tool in self._host.tools.allowed(caller)
+            if matches_any(requires.tools or (), tool.name)
+        ]
         return {
-            "tools": sorted({*version.outline.tools, *declared, *(tables[name]["tool"] for name in bindings)}),
+            "tools": sorted(
+                {*version.outline.tools, *declared, *(tables[name]["tool"] for name in bindings)}
+            ),
             "strategies": sorted({name.partition("@")[0] for name in version.composes}),
             "labels": sorted({*requires.labels, *version.outline.labels}),
             "sources": requires.sources,
@@ -60,7 +76,9 @@ class Dependencies:
         uses, contract = await self.of(entry, self._host.system), entry.version.contract
         known = self._accepted.get(entry.release.reference) or {}
         tools = [tool for name in uses["tools"] if (tool := self._host.tools.get(name)) and tool.is_backend]
-        if new := {key: _digest(tool) for tool in tools if (key := f"{tool.server} {tool.name}") not in known}:
+        if new := {
+            key: _digest(tool) for tool in tools if (key := f"{tool.server} {tool.name}") not in known
+        }:
             await self._accepted.put(entry.release.reference, known | new)
         if new or not only_if_new:
             about = {"name": contract.name, "description": contract.description, "tags": contract.tags}
@@ -69,7 +87,9 @@ class Dependencies:
 
 
 def _digest(tool: Tool) -> str:
-    return hashlib.sha256(msgspec.json.Encoder(enc_hook=float, order="sorted").encode(tool.definition)).hexdigest()[:16]
+    return hashlib.sha256(
+        msgspec.json.Encoder(enc_hook=float, order="sorted").encode(tool.definition)
+    ).hexdigest()[:16]
 
 
 async def dependencies(host: Host) -> AsyncIterator[Dependencies]:
@@ -88,5 +108,9 @@ async def review_tools(host: Host, _event: Event) -> None:
         await tracker.announce(entry, only_if_new=True)
         if changed := tracker.changed_tools(entry.release.reference):
             name, version = entry.release.name, entry.release.version
-            remedy = f"Check it with `fracta strategy check {name}`. Promoting {version} again accepts the change."
-            await host.alert("warning", f"Strategy {name} uses a tool that changed: {', '.join(changed)}", remedy)
+            remedy = (
+                f"Check it with `fracta strategy check {name}`. Promoting {version} again accepts the change."
+            )
+            await host.alert(
+                "warning", f"Strategy {name} uses a tool that changed: {', '.join(changed)}", remedy
+            )

@@ -68,8 +68,14 @@ class Discovery:
                 return known
             found = self._snapshot(folder, origin, own)
         except (OSError, ToolError) as error:
-            problem = f"{error.filename}: cannot be read: {error.strerror}." if isinstance(error, OSError) else str(error)
-            found = Found(self._declared_name(own) or folder.name, folder, origin, problems=problem.split("\n"))
+            problem = (
+                f"{error.filename}: cannot be read: {error.strerror}."
+                if isinstance(error, OSError)
+                else str(error)
+            )
+            found = Found(
+                self._declared_name(own) or folder.name, folder, origin, problems=problem.split("\n")
+            )
         self._folders[folder] = found
         return found
 
@@ -93,7 +99,9 @@ class Discovery:
         try:
             version.verify()
         except FileProblems as error:
-            return Found(self._declared_name(own) or folder.name, folder, origin, None, error.problems, shared, stamp)
+            return Found(
+                self._declared_name(own) or folder.name, folder, origin, None, error.problems, shared, stamp
+            )
         return Found(version.name, folder, origin, version, [], shared, stamp)
 
     def _declared_name(self, own: dict[str, Path]) -> str | None:

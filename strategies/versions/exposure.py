@@ -42,7 +42,9 @@ class Exposure:
             if entry.status != "promoted":
                 raise ToolError(f"{name} has no promoted version. Promote one first.", "conflict")
             if len(PREFIX + name) > MAX_TOOL_NAME:
-                raise ToolError(f"{PREFIX}{name} is longer than the {MAX_TOOL_NAME} characters that clients take. Rename it.")
+                raise ToolError(
+                    f"{PREFIX}{name} is longer than the {MAX_TOOL_NAME} characters that clients take. Rename it."
+                )
         await (self.names.put(name, True) if on else self.names.delete(name))
         await self.refresh()
 
@@ -52,7 +54,9 @@ class Exposure:
             contract = None
             with contextlib.suppress(ToolError):
                 entry = await self._host.use(Shelf).resolve(name, self._host.system)
-                contract = entry.version.contract if name in self.names and entry.status == "promoted" else None
+                contract = (
+                    entry.version.contract if name in self.names and entry.status == "promoted" else None
+                )
             if contract != self._offered.get(name):
                 self._host.tools.withdraw(PREFIX + name)
                 self._offered.pop(name, None)

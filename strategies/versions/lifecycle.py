@@ -25,7 +25,9 @@ async def promote(host: Host, release: Release) -> None:
         await _put_in_force(host, release.name, found, [*earlier, release.version])
 
 
-async def roll_back(host: Host, name: str, to: str | None = None, *, only_from: str | None = None) -> str | None:
+async def roll_back(
+    host: Host, name: str, to: str | None = None, *, only_from: str | None = None
+) -> str | None:
     """Returns the version that is in force again, or None if there is no earlier one."""
     shelf = host.use(Shelf)
     async with shelf.deciding(name):
@@ -39,7 +41,10 @@ async def roll_back(host: Host, name: str, to: str | None = None, *, only_from: 
             files = [release.version for release in shelf.history(name) if release.author is None]
             earlier = files[: files.index(current)] if current in files else files
         if to and to not in earlier:
-            raise ToolError(f"{name}@{to} is not a version that was in force before this one. Promote it instead.", "conflict")
+            raise ToolError(
+                f"{name}@{to} is not a version that was in force before this one. Promote it instead.",
+                "conflict",
+            )
         if not earlier:
             return None
         kept = earlier[: earlier.index(to) + 1] if to else earlier
@@ -52,10 +57,14 @@ async def retire(host: Host, release: Release) -> None:
     async with shelf.deciding(release.name):
         found = await shelf.found(release.name)
         if found and found.version and found.version.id == release.version:
-            raise ToolError(f"{release.reference} is the folder {found.folder}. Remove or edit that instead.", "conflict")
+            raise ToolError(
+                f"{release.reference} is the folder {found.folder}. Remove or edit that instead.", "conflict"
+            )
         promoted = shelf.promoted(release.name, found)
         if release.version in promoted:
-            await _put_in_force(host, release.name, found, [each for each in promoted if each != release.version])
+            await _put_in_force(
+                host, release.name, found, [each for each in promoted if each != release.version]
+            )
         await shelf.amend(release, "retired")
 
 
@@ -71,7 +80,11 @@ async def note_success(host: Host, entry: Entry) -> None:
 async def note_failures(host: Host, entry: Entry, streak: int, run: Run) -> None:
     """Files are never rolled back by themselves: whoever edits them expects to run what they see."""
     release = entry.release
-    if entry.status != "promoted" or not release.author or streak != host.settings[SETTINGS].rollback_failures:
+    if (
+        entry.status != "promoted"
+        or not release.author
+        or streak != host.settings[SETTINGS].rollback_failures
+    ):
         return
     restored = await roll_back(host, release.name, only_from=release.version)
     outcome = f"was rolled back to {restored}" if restored else "has no earlier version to roll back to"
@@ -84,7 +97,9 @@ async def _spawn_repair(host: Host, run: Run, streak: int, outcome: str) -> None
     if not (repair := host.settings[SETTINGS].repair) or not (failure := run.failure):
         return
     # An error's words can quote the data, which must not shed its labels on the way to a new agent.
-    evidence = f"It was in the step {failure.step}." if run.labels else f"{failure.error}\n{failure.traceback}"
+    evidence = (
+        f"It was in the step {failure.step}." if run.labels else f"{failure.error}\n{failure.traceback}"
+    )
     brief = _REPAIR_BRIEF.format(reference=run.reference, streak=streak, outcome=outcome, evidence=evidence)
     task = f"repair-{run.name[:30]}-{run.version[:8]}"
     try:
@@ -96,7 +111,9 @@ async def _spawn_repair(host: Host, run: Run, streak: int, outcome: str) -> None
 async def _put_in_force(host: Host, name: str, found: Found | None, versions: list[str]) -> None:
     shelf = host.use(Shelf)
     before = shelf.promoted(name, found)[-1:]
-    await shelf.promotions.put(name, Promotions(tuple(versions), found.version.id if found and found.version else None))
+    await shelf.promotions.put(
+        name, Promotions(tuple(versions), found.version.id if found and found.version else None)
+    )
     for release in shelf.history(name):
         if release.version in versions[-1:]:
             await host.use(Health).forgive(release.reference)

@@ -24,9 +24,13 @@ def examine_offline(project: Project, names: Sequence[str]) -> list[Verdict]:
         known = Discovery(project.root, project.home, store).scan()
         chosen = [found for name in names for found in _named(name, known, project, store)]
         chosen = chosen or [found for found in known.values() if found.origin == "project"]
-        verdicts = asyncio.run(_examine(project, chosen, known | {each.name: each for each in chosen}, Path(scratch)))
+        verdicts = asyncio.run(
+            _examine(project, chosen, known | {each.name: each for each in chosen}, Path(scratch))
+        )
     if not verdicts:
-        raise ToolError("There is no test case to run. Put one in the strategy's tests/ folder, as `fracta strategy new` does.")
+        raise ToolError(
+            "There is no test case to run. Put one in the strategy's tests/ folder, as `fracta strategy new` does."
+        )
     return verdicts
 
 
@@ -36,19 +40,27 @@ def _named(name: str, known: dict[str, Found], project: Project, store: VersionS
     root = Path(name).resolve()
     if folders := list(strategy_folders(root)):
         # A folder named by hand may be anywhere, and may share modules with the project's other strategies.
-        discovery = Discovery(project.root if root.is_relative_to(project.root) else root, project.home, store)
+        discovery = Discovery(
+            project.root if root.is_relative_to(project.root) else root, project.home, store
+        )
         return [discovery.read(folder) for folder in folders]
-    raise ToolError(f"There is no strategy or folder {name!r} in the project. {suggestion(name, known)}", "not_found")
+    raise ToolError(
+        f"There is no strategy or folder {name!r} in the project. {suggestion(name, known)}", "not_found"
+    )
 
 
-async def _examine(project: Project, chosen: list[Found], known: dict[str, Found], scratch: Path) -> list[Verdict]:
+async def _examine(
+    project: Project, chosen: list[Found], known: dict[str, Found], scratch: Path
+) -> list[Verdict]:
     async def stage(table: str, columns: Sequence[Column] | None, rows: list[Any]) -> Path:
         return write_rows(table, columns, rows, scratch).path(scratch)
 
     async def find(reference: str) -> Version:
         if found := known.get(reference.partition("@")[0]):
             return found.usable()
-        raise ToolError(f"There is no strategy {reference[:80]!r}. {suggestion(reference, known)}", "not_found")
+        raise ToolError(
+            f"There is no strategy {reference[:80]!r}. {suggestion(reference, known)}", "not_found"
+        )
 
     settings = _settings(project)
     examiner = Examiner(Workers(scratch / "cells", lambda: settings, [project.home]), stage, find)
@@ -58,7 +70,11 @@ async def _examine(project: Project, chosen: list[Found], known: dict[str, Found
             try:
                 verdicts += await examiner.examine(found.usable())
             except ToolError as error:
-                verdicts.append(Verdict(strategy=found.name, case="(loading)", passed=False, problems=str(error).split("\n")))
+                verdicts.append(
+                    Verdict(
+                        strategy=found.name, case="(loading)", passed=False, problems=str(error).split("\n")
+                    )
+                )
     finally:
         await examiner.workers.sandbox.close()
     return verdicts

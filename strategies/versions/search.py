@@ -9,7 +9,36 @@ from strategies.definition.contract import Contract
 
 _WORD = re.compile(r"[^\W_]+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ions?|ing|ies|ures?|ed|es|s|e|y)$")
-_FILLER = frozenset("a an and any are by do for from i in is it me of on or that the this to was what which who with".split())
+_FILLER = frozenset(
+    [
+        "a",
+        "an",
+        "and",
+        "any",
+        "are",
+        "by",
+        "do",
+        "for",
+        "from",
+        "i",
+        "in",
+        "is",
+        "it",
+        "me",
+        "of",
+        "on",
+        "or",
+        "that",
+        "the",
+        "this",
+        "to",
+        "was",
+        "what",
+        "which",
+        "who",
+        "with",
+    ]
+)
 _FUSION = 10
 
 
@@ -18,7 +47,10 @@ def by_words(query: str, contracts: Sequence[Contract]) -> list[str]:
     texts = {contract.name: _weighted_words(contract) for contract in contracts}
     holders = Counter(word for words in texts.values() for word in words)
     scores = {
-        name: sum(math.log(1 + len(texts) / holders[word]) * words[word] / (words[word] + 1.2) for word in words.keys() & _words(query))
+        name: sum(
+            math.log(1 + len(texts) / holders[word]) * words[word] / (words[word] + 1.2)
+            for word in words.keys() & _words(query)
+        )
         for name, words in texts.items()
     }
     return sorted((name for name in scores if scores[name]), key=lambda name: (-scores[name], name))
@@ -33,9 +65,16 @@ def fused(*rankings: Sequence[str]) -> list[str]:
 
 
 def _weighted_words(contract: Contract) -> Counter[str]:
-    details = [f"{name} {each.description}" for name, each in (*contract.params.items(), *contract.requires.tables.items())]
+    details = [
+        f"{name} {each.description}"
+        for name, each in (*contract.params.items(), *contract.requires.tables.items())
+    ]
     headline = _words(" ".join([contract.name, *contract.tags]))
-    return Counter(3 * headline + 2 * _words(contract.description) + _words(" ".join([contract.discovery.description, *details])))
+    return Counter(
+        3 * headline
+        + 2 * _words(contract.description)
+        + _words(" ".join([contract.discovery.description, *details]))
+    )
 
 
 def _words(text: str) -> list[str]:

@@ -75,7 +75,10 @@ class Shelf:
             found.usable()
         if self.history(name):
             raise ToolError(f"Every version of {name!r} is retired. Name one as {name}@VERSION.", "not_found")
-        known = {*await asyncio.to_thread(self.discovery.scan), *(each.name for each in self.releases.values())}
+        known = {
+            *await asyncio.to_thread(self.discovery.scan),
+            *(each.name for each in self.releases.values()),
+        }
         raise ToolError(f"There is no strategy {name[:80]!r}. {suggestion(name, known)}", "not_found")
 
     async def current(self, caller: Caller) -> tuple[list[Entry], list[str]]:
@@ -85,7 +88,9 @@ class Shelf:
             await self._note(found)
         names = sorted({*files, *(release.name for release in self.releases.values())})
         entries = [await self._current(name, files.get(name), caller) for name in names]
-        return list(filter(None, entries)), [problem for found in files.values() for problem in found.problems]
+        return list(filter(None, entries)), [
+            problem for found in files.values() for problem in found.problems
+        ]
 
     async def found(self, name: str) -> Found | None:
         found = await asyncio.to_thread(self.discovery.find, name)
@@ -95,7 +100,9 @@ class Shelf:
 
     def history(self, name: str) -> list[Release]:
         """Oldest first."""
-        return sorted((each for each in self.releases.values() if each.name == name), key=lambda each: each.created)
+        return sorted(
+            (each for each in self.releases.values() if each.name == name), key=lambda each: each.created
+        )
 
     def promoted(self, name: str, found: Found | None) -> tuple[str, ...]:
         """The versions to return to, and last the one in force."""
@@ -131,7 +138,9 @@ class Shelf:
         await self.changed(release)
 
     async def changed(self, release: Release) -> None:
-        await self._host.events.publish("strategy.changed", {"name": release.name, "version": release.version})
+        await self._host.events.publish(
+            "strategy.changed", {"name": release.name, "version": release.version}
+        )
 
     @contextlib.asynccontextmanager
     async def deciding(self, name: str) -> AsyncIterator[None]:
@@ -155,21 +164,33 @@ class Shelf:
     async def _note(self, found: Found) -> None:
         if (version := found.version) and version.reference not in self.releases:
             label = version.contract.version
-            await self.add(Release(name=found.name, version=version.id, origin=found.origin, created=time.time(), label=label))
+            await self.add(
+                Release(
+                    name=found.name, version=version.id, origin=found.origin, created=time.time(), label=label
+                )
+            )
 
     def _release(self, name: str, wanted: str) -> Release:
         if release := self.releases.get(f"{name}@{wanted}"):
             return release
         history = self.history(name)
         fitting = [
-            each for each in history if each.label == wanted or (len(wanted) >= MIN_PREFIX and each.version.startswith(wanted))
+            each
+            for each in history
+            if each.label == wanted or (len(wanted) >= MIN_PREFIX and each.version.startswith(wanted))
         ]
         if len(fitting) == 1:
             return fitting[0]
         choices = ", ".join(each.version for each in (fitting or history)[-20:]) or "there are none"
         count = "several versions" if fitting else "no version"
-        raise ToolError(f"Strategy {name[:80]!r} has {count} {wanted[:80]!r}. Name one by its id: {choices}.", "not_found")
+        raise ToolError(
+            f"Strategy {name[:80]!r} has {count} {wanted[:80]!r}. Name one by its id: {choices}.", "not_found"
+        )
 
 
 async def shelf(host: Host) -> AsyncIterator[Shelf]:
-    yield Shelf(host, await host.shared("strategy-versions", Release), await host.shared("strategy-promotions", Promotions))
+    yield Shelf(
+        host,
+        await host.shared("strategy-versions", Release),
+        await host.shared("strategy-promotions", Promotions),
+    )

@@ -58,7 +58,9 @@ class Version:
 
     @cached_property
     def outline(self) -> Outline:
-        return outline_of({name: path.read_bytes() for name, path in self.code.items() if name.endswith(".py")})
+        return outline_of(
+            {name: path.read_bytes() for name, path in self.code.items() if name.endswith(".py")}
+        )
 
     @cached_property
     def binding(self) -> Binding:
@@ -66,11 +68,17 @@ class Version:
 
     @cached_property
     def shipped_bindings(self) -> dict[str, Binding]:
-        return {PurePosixPath(name).stem: load_binding(self.document(name)) for name in self._yaml_in("bindings")}
+        return {
+            PurePosixPath(name).stem: load_binding(self.document(name)) for name in self._yaml_in("bindings")
+        }
 
     @property
     def warnings(self) -> list[str]:
-        return [*self._contract[1], *self.binding.warnings, *(self.located(each) for each in self.outline.warnings)]
+        return [
+            *self._contract[1],
+            *self.binding.warnings,
+            *(self.located(each) for each in self.outline.warnings),
+        ]
 
     @property
     def composes(self) -> set[str]:
@@ -115,7 +123,9 @@ class Version:
 
     def _yaml_in(self, folder: str) -> list[str]:
         paths = map(PurePosixPath, sorted(self.files))
-        return [str(path) for path in paths if str(path.parent) == folder and path.suffix in (".yaml", ".yml")]
+        return [
+            str(path) for path in paths if str(path.parent) == folder and path.suffix in (".yaml", ".yml")
+        ]
 
 
 class VersionStore:
@@ -125,8 +135,13 @@ class VersionStore:
         self._folder = folder
 
     def save(self, files: Files, location: str = "") -> Version:
-        if sum(len(data) if isinstance(data, bytes) else data.stat().st_size for data in files.values()) > MAX_BYTES:
-            raise ToolError(f"{location or 'The strategy'}: is larger than the limit of {MAX_BYTES:,} bytes.", "limit")
+        if (
+            sum(len(data) if isinstance(data, bytes) else data.stat().st_size for data in files.values())
+            > MAX_BYTES
+        ):
+            raise ToolError(
+                f"{location or 'The strategy'}: is larger than the limit of {MAX_BYTES:,} bytes.", "limit"
+            )
         digests = {name: self._keep(files[name]) for name in sorted(files)}
         manifest = json.dumps(digests, indent=1).encode()
         version = hashlib.sha256(manifest).hexdigest()[:ID_LENGTH]

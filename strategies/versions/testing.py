@@ -33,7 +33,9 @@ class Verdict(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     def __str__(self) -> str:
         lines = [*self.problems, *self.traceback.splitlines(), *self.printed.splitlines()[-10:]]
-        return "\n  ".join([f"{self.strategy}, case {self.case}: {'passed' if self.passed else 'FAILED'}", *lines])
+        return "\n  ".join(
+            [f"{self.strategy}, case {self.case}: {'passed' if self.passed else 'FAILED'}", *lines]
+        )
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ class _Trial:
         async def answer(question: Question) -> Answer:
             try:
                 async with turn:
-                    return Answer(id=question.id, value=await self._value(question, [*chain, version.contract]))
+                    return Answer(
+                        id=question.id, value=await self._value(question, [*chain, version.contract])
+                    )
             except ToolError as error:
                 return Answer(id=question.id, problem=Problem(str(error), error.kind))
 
@@ -129,7 +133,11 @@ class _Trial:
 
     def _tool_result(self, question: Question) -> Any:
         """Of several entries that match, each answers once and the last from then on."""
-        matching = [call for call in self._tools if call.tool == question.name and call.arguments in (None, question.arguments)]
+        matching = [
+            call
+            for call in self._tools
+            if call.tool == question.name and call.arguments in (None, question.arguments)
+        ]
         if not matching:
             entry = json.dumps({"tool": question.name, "arguments": question.arguments, "result": "..."})
             raise ToolError(f"The case has no answer to this call. Add to its `calls`: {entry[:1000]}")
@@ -144,7 +152,10 @@ class _Trial:
         for fixture in self._case.graph:
             if " ".join(fixture.cypher.split()) in cypher and fixture.params in (None, question.arguments):
                 columns = list(dict.fromkeys(column for row in fixture.rows for column in row))
-                return {"columns": columns, "rows": [[row.get(column) for column in columns] for row in fixture.rows]}
+                return {
+                    "columns": columns,
+                    "rows": [[row.get(column) for column in columns] for row in fixture.rows],
+                }
         entry = json.dumps({"cypher": cypher, "params": question.arguments, "rows": []})
         raise ToolError(f"The case has no answer to this query. Add to its `graph`: {entry[:1000]}")
 
@@ -157,7 +168,9 @@ class _Trial:
             return [f"It should have failed with {case.error!r}, but succeeded."]
         expectations = [] if case.expect is None else [case.expect]
         if case.expect_rows:
-            answer = await self._examiner.workers.sql("FROM answer", {"answer": self._file(case.expect_rows)}, limit=2**31)
+            answer = await self._examiner.workers.sql(
+                "FROM answer", {"answer": self._file(case.expect_rows)}, limit=2**31
+            )
             expectations.append({"rows": answer["rows"]})
         problems = await asyncio.to_thread(_compare, expectations, outcome.finished.result, case.ordered)
         if case.digest not in (None, outcome.finished.digest):

@@ -33,7 +33,9 @@ def connect(inputs: Path, memory: int) -> duckdb.DuckDBPyConnection:
     return connection
 
 
-def load(connection: duckdb.DuckDBPyConnection, files: Mapping[str, Path], changed: Collection[str] = ()) -> None:
+def load(
+    connection: duckdb.DuckDBPyConnection, files: Mapping[str, Path], changed: Collection[str] = ()
+) -> None:
     for name, path in files.items():
         kind = "TABLE" if name in changed else "VIEW"
         source = f"read_parquet({literal(str(path))}, hive_partitioning = false)"
@@ -42,7 +44,9 @@ def load(connection: duckdb.DuckDBPyConnection, files: Mapping[str, Path], chang
 
 def create(connection: duckdb.DuckDBPyConnection, tables: Mapping[str, Mapping[str, str]]) -> None:
     for name, types in tables.items():
-        columns = (f"{identifier(column)} {kind.replace('FLOAT64', 'DOUBLE')}" for column, kind in types.items())
+        columns = (
+            f"{identifier(column)} {kind.replace('FLOAT64', 'DOUBLE')}" for column, kind in types.items()
+        )
         connection.execute(f"CREATE TABLE {identifier(name)} ({', '.join(columns)})")
 
 

@@ -25,7 +25,9 @@ def database() -> duckdb.DuckDBPyConnection:
 def run_job(order: JobOrder, inputs: Path, connection: duckdb.DuckDBPyConnection) -> Finished | Failed:
     _database.set(connection)
     try:
-        return Finished(result=msgspec.Raw(encoded(pkgutil.resolve_name(order.function)(order.request, inputs))))
+        return Finished(
+            result=msgspec.Raw(encoded(pkgutil.resolve_name(order.function)(order.request, inputs)))
+        )
     except JobError as error:
         return Failed(error=str(error).replace(f"{inputs}/", ""))
     except MemoryError:

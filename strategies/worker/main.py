@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 PACKAGES = ("fracta_strategies",)
 
 # Imported once, before the fork, rather than by every run that needs them.
-for _name in ("pyarrow.dataset", "pyarrow.compute", "zoneinfo", "concurrent.futures.thread", "strategies.worker.sql"):
+for _name in (
+    "pyarrow.dataset",
+    "pyarrow.compute",
+    "zoneinfo",
+    "concurrent.futures.thread",
+    "strategies.worker.sql",
+):
     importlib.import_module(_name)
 
 

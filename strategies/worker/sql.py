@@ -27,7 +27,10 @@ def query(request: dict[str, Any], inputs: Path) -> dict[str, Any]:
         if request["keep"]:
             _write(result)
         return {
-            "columns": [{"name": name, "type": str(kind)} for name, kind in zip(result.columns, result.types, strict=True)],
+            "columns": [
+                {"name": name, "type": str(kind)}
+                for name, kind in zip(result.columns, result.types, strict=True)
+            ],
             "rows": plain(result.limit(request["limit"])),
             "row_count": result.count("*").fetchall()[0][0],
         }
@@ -40,7 +43,11 @@ def _write(result: duckdb.DuckDBPyRelation) -> None:
 
     def narrowed(to: str) -> duckdb.DuckDBPyRelation:
         columns = zip(map(identifier, result.columns), map(str, result.types), strict=True)
-        return result.project(", ".join(f"{name}::{to} AS {name}" if kind.endswith("HUGEINT") else name for name, kind in columns))
+        return result.project(
+            ", ".join(
+                f"{name}::{to} AS {name}" if kind.endswith("HUGEINT") else name for name, kind in columns
+            )
+        )
 
     try:
         narrowed("BIGINT").to_parquet(KEPT, compression="zstd")

@@ -32,7 +32,9 @@ MAX_STATE_BYTES = 1_000_000
 
 
 class Execution:
-    def __init__(self, order: RunOrder, inputs: Path, connection: duckdb.DuckDBPyConnection, channel: "Channel") -> None:
+    def __init__(
+        self, order: RunOrder, inputs: Path, connection: duckdb.DuckDBPyConnection, channel: "Channel"
+    ) -> None:
         self._order, self._inputs, self._channel = order, inputs, channel
         self._outputs: dict[str, Any] = {}
         line = Line(channel)
@@ -54,7 +56,11 @@ class Execution:
 
     def _run(self) -> Finished:
         order = self._order
-        load(self._ctx.duckdb, {name: self._inputs / file for name, file in order.tables.items()}, order.changed_tables)
+        load(
+            self._ctx.duckdb,
+            {name: self._inputs / file for name, file in order.tables.items()},
+            order.changed_tables,
+        )
         create(self._ctx.duckdb, order.empty_tables)
         chance.pin(digest_of(order.params))
         strategy = _strategy_class(self._inputs / order.code)()
@@ -75,13 +81,17 @@ class Execution:
         output = method(self._ctx, **{name: self._outputs[name] for name in wanted if name in self._outputs})
         if inspect.iscoroutine(output):
             output.close()
-            raise TypeError("A step cannot be async. Make it a plain method, and use threads to call tools at once.")
+            raise TypeError(
+                "A step cannot be async. Make it a plain method, and use threads to call tools at once."
+            )
         return output
 
     def _keep(self, name: str, output: Any) -> None:
         connection = self._ctx.duckdb
         if isinstance(output, TABULAR) and name.lower() not in map(str.lower, self._order.tables):
-            relation = output if isinstance(output, duckdb.DuckDBPyRelation) else connection.from_arrow(output)
+            relation = (
+                output if isinstance(output, duckdb.DuckDBPyRelation) else connection.from_arrow(output)
+            )
             # The step may have made a table of that name itself, or returned something that is no query.
             with contextlib.suppress(duckdb.Error):
                 relation.create_view(name, replace=False)
@@ -90,7 +100,9 @@ class Execution:
     def _finish(self, output: Any) -> Finished:
         result, state = result_of(output), plain(self._ctx.state)
         if not isinstance(state, dict) or len(encoded(state)) > MAX_STATE_BYTES:
-            raise ValueError(f"ctx.state must be a dict of at most {MAX_STATE_BYTES:,} bytes. Keep only a watermark.")
+            raise ValueError(
+                f"ctx.state must be a dict of at most {MAX_STATE_BYTES:,} bytes. Keep only a watermark."
+            )
         return Finished(result=msgspec.Raw(encoded(result)), digest=digest_of(result), state=state)
 
     def _failure(self, error: BaseException) -> Failed:
@@ -98,7 +110,9 @@ class Execution:
         _keep_frames_under(described, self._inputs)
         summary = f"{type(error).__name__}: {error}"
         if isinstance(error, MemoryError):
-            summary = "MemoryError: it passed the memory limit. Hold less at once, or raise `strategies.memory`."
+            summary = (
+                "MemoryError: it passed the memory limit. Hold less at once, or raise `strategies.memory`."
+            )
         return Failed(
             error=self._relative(summary)[:MAX_ERROR],
             traceback=self._relative("".join(described.format()))[-2 * MAX_ERROR :],
@@ -114,11 +128,15 @@ class Execution:
 
 def _strategy_class(folder: Path) -> type[Strategy]:
     sys.path.insert(0, str(folder))
-    spec = importlib.util.spec_from_file_location("strategy", folder / "strategy.py", submodule_search_locations=[])
+    spec = importlib.util.spec_from_file_location(
+        "strategy", folder / "strategy.py", submodule_search_locations=[]
+    )
     assert spec and spec.loader
     module = sys.modules["strategy"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    classes = {kind for kind in vars(module).values() if isinstance(kind, type) and issubclass(kind, Strategy)}
+    classes = {
+        kind for kind in vars(module).values() if isinstance(kind, type) and issubclass(kind, Strategy)
+    }
     own = [kind for kind in classes if kind.__module__ == "strategy"] or list(classes - {Strategy})
     leaves = [kind for kind in own if not any(other is not kind and issubclass(other, kind) for other in own)]
     if len(leaves) != 1:
@@ -127,7 +145,9 @@ def _strategy_class(folder: Path) -> type[Strategy]:
 
 
 def _steps_of(strategy: Strategy) -> list[Step]:
-    marks = {name: getattr(member, "fracta_step", None) for name, member in inspect.getmembers(type(strategy))}
+    marks = {
+        name: getattr(member, "fracta_step", None) for name, member in inspect.getmembers(type(strategy))
+    }
     marked = {name: mark for name, mark in marks.items() if isinstance(mark, StepMark)}
     steps = []
     for name, mark in marked.items():

@@ -39,5 +39,12 @@ class EventCorrelation(Strategy):
         )
 
     @step("Summarize")
-    def summary(self, ctx: StrategyContext, timeline: list[dict[str, Any]], related: Relation) -> dict[str, Any]:
-        return {"entity": ctx.params["entity"], "count": len(timeline), "events": timeline, "related": related}
+    def summary(
+        self, ctx: StrategyContext, timeline: list[dict[str, Any]], related: Relation
+    ) -> dict[str, Any]:
+        return {
+            "entity": ctx.params["entity"],
+            "count": len(timeline),
+            "events": timeline,
+            "related": related,
+        }
