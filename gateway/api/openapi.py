@@ -17,7 +17,7 @@ from gateway.toolkit.feature import Json, Tool
 TOOLS = "/api/v1/tools"
 SCHEMAS = "#/components/schemas/"
 
-_FAILURES = {
+_FAILURES: dict[int | str, str] = {
     400: "The body or an argument is not valid.",
     401: "The token is missing, unknown, expired or revoked.",
     403: "Policy denies the call, or nobody approved it.",
@@ -27,6 +27,7 @@ _FAILURES = {
     415: "The body is not sent as application/json.",
     422: "The tool ran and reported a failure.",
     429: "A rate limit or budget is spent. See Retry-After.",
+    "default": "The gateway (500, 503) or a backend (502, 503, 504) failed.",
 }
 _PROBLEM = {
     "type": "object",
@@ -61,7 +62,6 @@ def document(tools: Sequence[Tool], url: str) -> Json:
         _schema_name(tool): _rebased(tool.definition.get("inputSchema", {}), SCHEMAS + _schema_name(tool))
         for tool in tools
     }
-    failures = {**_FAILURES, "default": "The gateway (500, 503) or a backend (502, 503, 504) failed."}
     content = {problems.MEDIA_TYPE: {"schema": {"$ref": SCHEMAS + "Problem"}}}
     return {
         "openapi": "3.1.0",
@@ -77,7 +77,7 @@ def document(tools: Sequence[Tool], url: str) -> Json:
             "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
             "schemas": {"Problem": _PROBLEM, "McpResult": _MCP_RESULT, **arguments},
             "responses": {
-                str(status): {"description": text, "content": content} for status, text in failures.items()
+                str(status): {"description": text, "content": content} for status, text in _FAILURES.items()
             },
         },
     }
@@ -126,7 +126,7 @@ def _responses(status: int, schema: Json | None) -> Json:
     success: Json = {"description": "The call succeeded.", "headers": {CALL_ID: call_id}}
     if schema:
         success["content"] = {"application/json": {"schema": schema}}
-    failures = {str(code): {"$ref": f"#/components/responses/{code}"} for code in (*_FAILURES, "default")}
+    failures = {str(code): {"$ref": f"#/components/responses/{code}"} for code in _FAILURES}
     return {str(status): success, **failures}
 
 

@@ -1,11 +1,14 @@
+import shutil
+
 from gateway.audit import upkeep
 from gateway.audit.keeper import Keeper, keeper
 from gateway.audit.settings import AUDIT, TRACING
 from gateway.audit.tools import audit_heads, audit_query, audit_status, audit_verify
 from gateway.audit.tracing import Tracing, begin_spans, end_spans, tracing
-from gateway.toolkit.feature import Event, Feature, Guard, Handler, Host, Job
+from gateway.toolkit.feature import Event, Feature, Finding, Guard, Handler, Host, Job
 
 AFTER_ALL_GUARDS = 10_000
+LOW_SPACE = 256 << 20
 
 
 async def reconfigure(host: Host, _: Event) -> None:
@@ -13,11 +16,24 @@ async def reconfigure(host: Host, _: Event) -> None:
     await host.use(Tracing).configure(host.settings[TRACING])
 
 
+async def check_log(host: Host) -> list[Finding]:
+    free = shutil.disk_usage(host.audit.folder).free
+    room = f"{free >> 20:,} MiB free. Calls are refused when it is full: make room, or shorten `audit.retention`."
+    findings = [
+        Finding("audit disk", free >= LOW_SPACE, room if free < LOW_SPACE else f"{free >> 20:,} MiB free")
+    ]
+    if last := await host.use(Keeper).last_verification():
+        state = "intact" if last["ok"] else "damaged (run: fracta audit verify)"
+        findings.append(Finding("audit chain", last["ok"], f"{state} at {last['time']}"))
+    return findings
+
+
 feature = Feature(
     tools=[audit_query, audit_verify, audit_heads, audit_status],
     services=[keeper, tracing],
     sections=[AUDIT, TRACING],
     guards=[Guard(AFTER_ALL_GUARDS, begin_spans)],
+    checks=[check_log],
     observers=[end_spans],
     handlers=[
         Handler("settings.applied", reconfigure, everywhere=True),

@@ -35,6 +35,7 @@ class Keeper:
         """Segments that could not be rolled, and are not tried again."""
         self._saved: dict[str, Head] = {}
         self._saving = asyncio.Lock()
+        self._is_out = False
 
     async def tend(self) -> None:
         audit = self._host.audit
@@ -73,6 +74,10 @@ class Keeper:
             await self.report_damage(report["problems"][0])
         return report
 
+    async def last_verification(self) -> Json | None:
+        stored: Any = await self._host.state.get(LAST_VERIFICATION)
+        return decode(stored) if stored else None
+
     async def report_damage(self, problem: Json) -> None:
         detail = "Record {record} of {segment}: {damage}. {detail} Run: fracta audit verify".format(**problem)
         await self._host.alert("emergency", "The audit log is not as it was written", detail)
@@ -86,8 +91,11 @@ class Keeper:
         try:
             host.record(host.system, "audit.resumed", {"unrecorded_refusals": lost})
         except Refusal:
-            log.error("The audit log cannot be written (%s), so calls are refused", failure)
+            if not self._is_out:
+                log.error("The audit log cannot be written (%s), so calls are refused", failure)
+            self._is_out = True
         else:
+            self._is_out = False
             host.audit.unrecorded_refusals = 0
             detail = f"{lost} refusals went unrecorded. Check the free space of {host.audit.folder}."
             host.tasks.start(host.alert("critical", "The audit log could not be written for a while", detail))

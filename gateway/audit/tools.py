@@ -5,12 +5,12 @@ import contextlib
 import re
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from gateway.audit.folder import archives_in, segments_in
-from gateway.audit.keeper import LAST_VERIFICATION, Keeper
+from gateway.audit.keeper import Keeper
 from gateway.audit.records import Head
 from gateway.audit.requests import Query
 from gateway.audit.settings import AUDIT
@@ -96,14 +96,13 @@ async def audit_status(call: Call) -> Json:
     host, keeper = call.host, call.use(Keeper)
     await keeper.checkpoint()
     heads = await keeper.heads()
-    verification: Any = await host.state.get(LAST_VERIFICATION)
     return {
         "records": sum(head.records for head in heads.values()),
         "segments": len(heads),
         **await asyncio.to_thread(_measure, host.audit.folder),
         "retention": host.settings[AUDIT].retention,
         "forwarding": host.settings[AUDIT].forward is not None,
-        "verification": verification and decode(verification),
+        "verification": await keeper.last_verification(),
     }
 
 

@@ -1,5 +1,6 @@
 import json
 import re
+import socket
 
 import httpx2
 import jsonschema
@@ -31,13 +32,15 @@ def shopper(gateway):
     return gateway.caller("shopper", "shopper").token
 
 
-def events(gateway, token=None, query=""):
+def events(gateway, token=None, query="", **options):
     headers = {"Authorization": f"Bearer {token or gateway.operator.token}"}
-    return connect(f"ws{gateway.url[4:]}/api/v1/events?{query}", additional_headers=headers, proxy=None)
+    return connect(
+        f"ws{gateway.url[4:]}/api/v1/events?{query}", additional_headers=headers, proxy=None, **options
+    )
 
 
-def receive(socket, count=1):
-    return [json.loads(socket.recv(30)) for _ in range(count)]
+def receive(stream, count=1):
+    return [json.loads(stream.recv(30)) for _ in range(count)]
 
 
 def call_id(response):
@@ -94,6 +97,27 @@ def test_a_client_that_leaves_cancels_its_call(gateway, shopper):
     assert eventually(lambda: gateway.audit("tool = 'shop.stall' AND outcome = 'cancelled'"))
 
 
+def test_an_epoch_from_creation_to_deletion(gateway):
+    def epochs(method, path="", token=None, **options):
+        return request(gateway, method, f"/api/v1/epochs{path}", token, **options)
+
+    member = gateway.caller("member")
+    plan = {"objective": "Count.", "name": "count", "agents": [{"role": "explorer", "caller": "member"}]}
+    assert epochs("POST", token=member.token, json=plan).status_code == 404
+    assert epochs("POST", json={}).status_code == 400
+    created = epochs("POST", json=plan)
+    assert created.status_code == 201, created.text
+    assert request(gateway, "GET", created.headers["Location"]).json()["status"] == "created"
+    assert [epoch["name"] for epoch in epochs("GET", "?limit=5").json()["epochs"]] == ["count"]
+    assert epochs("GET", "/count/result").status_code == 409
+    for action, expected in (("tick", "running"), ("start", "running")):
+        assert epochs("POST", f"/count/{action}").json()["status"] == expected
+    assert epochs("DELETE", "/count").status_code == 409
+    assert [epochs("POST", f"/count/{action}").status_code for action in ("pause", "stop")] == [200, 200]
+    assert eventually(lambda: epochs("GET", "/count/result").json().get("reason")) == "stopped"
+    assert [epochs(method, "/count").status_code for method in ("DELETE", "GET")] == [204, 404]
+
+
 def test_openapi_describes_only_the_callers_tools_and_its_references_hold(gateway, shopper):
     document = request(gateway, "GET", "/api/v1/openapi.json", shopper).json()
     tools = request(gateway, "GET", "/api/v1/tools", shopper).json()["tools"]
@@ -141,31 +165,48 @@ def test_events_are_filtered_by_rights_and_kind(gateway, shopper):
 
 def test_a_stream_resumes_after_any_event(gateway):
     client = gateway.caller("resumer", "shopper")
-    with events(gateway, client.token) as socket:
-        [ready] = receive(socket)
+    with events(gateway, client.token) as stream:
+        [ready] = receive(stream)
     for _ in range(6):
         client.call("shop.echo", text="a")
-    with events(gateway, client.token, f"after={ready['id']}") as socket:
-        calls = receive(socket, 7)[1:]
+    with events(gateway, client.token, f"after={ready['id']}") as stream:
+        calls = receive(stream, 7)[1:]
     assert len({event["data"]["id"] for event in calls}) == 6
     for place, event in enumerate(calls[:-1]):
-        with events(gateway, client.token, f"after={event['id']}") as socket:
-            assert [later["data"] for later in receive(socket, 6 - place)[1:]] == [
+        with events(gateway, client.token, f"after={event['id']}") as stream:
+            assert [later["data"] for later in receive(stream, 6 - place)[1:]] == [
                 c["data"] for c in calls[place + 1 :]
             ]
 
 
+def test_a_stalled_reader_holds_nobody_up_and_loses_nothing(gateway):
+    talker = gateway.caller("talker")
+    query = "kinds=agent.output"
+    narrow = socket.create_connection(("127.0.0.1", int(gateway.url.rpartition(":")[2])))
+    narrow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32_768)
+    with (
+        events(gateway, talker.token, query, sock=narrow, max_queue=1, compression=None) as stalled,
+        events(gateway, talker.token, query) as quick,
+    ):
+        for number in range(100):
+            talker.call("fracta_report", text=f"{number} " + "x" * 3900)
+        for reader in (quick, stalled):
+            assert [int(event["data"]["text"].split()[0]) for event in receive(reader, 101)[1:]] == list(
+                range(100)
+            )
+
+
 def test_a_reader_is_told_of_what_is_no_longer_kept(gateway):
-    with events(gateway, query="after=1-0.1-0.0") as socket:
-        assert [event["kind"] for event in receive(socket, 2)] == ["ready", "gap"]
+    with events(gateway, query="after=1-0.1-0.0") as stream:
+        assert [event["kind"] for event in receive(stream, 2)] == ["ready", "gap"]
 
 
 def test_revoking_a_token_ends_its_stream(gateway):
-    with events(gateway, gateway.caller("leaver").token) as socket:
-        receive(socket)
+    with events(gateway, gateway.caller("leaver").token) as stream:
+        receive(stream)
         gateway.call("token_revoke", name="leaver")
         with pytest.raises(ConnectionClosed, match="revoked"):
-            receive(socket, 5)
+            receive(stream, 5)
 
 
 @pytest.mark.parametrize(("token", "query", "status"), [("wrong", "", 401), (None, "after=yesterday", 400)])

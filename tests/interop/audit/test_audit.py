@@ -2,6 +2,7 @@
 
 import csv
 import json
+import resource
 import signal
 import subprocess
 import threading
@@ -91,6 +92,20 @@ def test_a_slow_query_is_ended_and_changed_settings_are_recorded(gateway):
     assert list(json.loads(gateway.audit("tool = 'settings.changed'")[-1]["arguments"])["sections"]) == [
         "audit"
     ]
+
+
+def test_calls_are_refused_while_the_kernel_refuses_the_log(gateway):
+    [segment] = (gateway.home / "audit").glob("*.jsonl")
+    unlimited = resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (segment.stat().st_size + 50, unlimited[1]))
+    try:
+        statuses = [post(gateway, "shop.echo", {"text": "unheard"}).status_code for _ in range(3)]
+    finally:
+        resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, unlimited)
+    assert statuses == [503] * 3
+    [resumed] = eventually(lambda: gateway.audit("tool = 'audit.resumed'"))
+    assert json.loads(resumed["arguments"]) == {"unrecorded_refusals": 3}
+    assert gateway.call("audit_verify")["problems"] == []
 
 
 def test_spans_join_the_callers_trace_and_reach_the_backend(gateway, collector):
