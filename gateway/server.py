@@ -3,9 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
-import gc
 import os
-import resource
 import signal
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -28,6 +26,7 @@ from gateway.relay.endpoint import Relay
 from gateway.settings.loading import SettingsReader
 from gateway.settings.model import Settings, split_address
 from gateway.stores.connections import open_stores
+from gateway.tuning import allow_many_connections, settle_memory
 from gateway.upkeep import start_upkeep, subscribe_handlers
 
 type Started = Callable[[Host], Coroutine[None, None, None]]
@@ -59,7 +58,7 @@ def serve(project: Project, options: Options, started: Started) -> None:
     written = reader.read(project.config)
     settings = options.over(written)
     make_home(project)
-    _allow_descriptors()
+    allow_many_connections()
     embedded = "embedded" in (settings.stores.state, settings.stores.graph)
     lock = lock_stores(project) if embedded else None
     with bind(project, settings) as listener, contextlib.closing(Processes(lock)) as processes:
@@ -132,9 +131,7 @@ async def _answer_requests(
     await host.events.publish("gateway.started", {"replica": host.replica})
     Instance(os.getpid(), host.local_url, certificate, options.temporary).announce(host.project)
     host.tasks.start(started(host))
-    # What exists by now lives as long as the process, and need not be scanned again and again.
-    gc.freeze()
-    gc.set_threshold(20_000)
+    settle_memory()
     await server.serve([listener])
 
 
@@ -148,11 +145,3 @@ async def _stop_when_unused(project: Project, stop: Callable[[], None]) -> None:
 
 def _soon(callback: Callable[[], None]) -> None:
     asyncio.get_running_loop().call_later(0.2, callback)
-
-
-def _allow_descriptors() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (max(soft, 65_536 if hard < 0 else min(hard, 65_536)), hard)
-        )

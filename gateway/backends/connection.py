@@ -198,13 +198,10 @@ class Connection(ABC):
         pending = origin or (self._pending.get(message.id) if isinstance(message.id, int) else None)
         if pending is None or pending.reply.done():
             return
-        error = bytes(message.error)
-        failed = error not in (b"", b"null")
-        body = error if failed else bytes(message.result)
-        if body[:1] == b"{":
-            pending.reply.set_result(Reply(body, is_protocol_error=failed))
+        if (fields := message.error or message.result) is None:
+            self.unreadable(b"", "sent a reply with neither a result nor an error", pending)
         else:
-            self.unreadable(body, "sent a reply whose result is not an object", pending)
+            pending.reply.set_result(Reply.from_fields(fields, is_protocol_error=bool(message.error)))
 
     def _params(self, message: Outbound) -> Json:
         params = decode(self.endpoint.host.masker.json(bytes(message.params) or b"{}"))

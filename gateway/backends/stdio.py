@@ -8,6 +8,7 @@ import subprocess
 
 from gateway.backends.connection import Connection
 from gateway.confinement.commands import confine
+from gateway.corking import Corked
 from gateway.errors import ToolError
 from gateway.processes import built_environment
 from gateway.wire.sse import Lines, TooLarge
@@ -48,24 +49,24 @@ class StdioConnection(Connection):
             raise ToolError(
                 f"{name} cannot start in {folder}: {error}. Check its settings.", "unavailable"
             ) from None
+        assert self.process.stdin
+        self._input = Corked(self.process.stdin.transport)
         host.tasks.start(self._attend(self.process))
 
     def send(self, message: bytes) -> None:
-        assert self.process and self.process.stdin
-        pipe = self.process.stdin.transport
-        if pipe.get_write_buffer_size() > MAX_UNREAD_INPUT:
+        if self._input.get_write_buffer_size() > MAX_UNREAD_INPUT:
             raise ToolError(
                 f"{self.endpoint.name} is not reading its input. This call was not sent.", "unavailable"
             )
-        if not pipe.is_closing():
-            pipe.write(message + b"\n")
+        if not self._input.is_closing():
+            self._input.write(message + b"\n")
 
     async def close(self) -> None:
         self.end(f"{self.endpoint.name} was stopped.")
         process, self.process = self.process, None
-        if process and process.stdin:
+        if process:
             try:
-                process.stdin.close()
+                self._input.close()
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(process.wait(), 0.3)
             finally:

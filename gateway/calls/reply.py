@@ -34,6 +34,12 @@ class Reply:
         return cls(encode({"content": content, "structuredContent": msgspec.Raw(data)}))
 
     @classmethod
+    def from_fields(cls, fields: Fields, *, is_protocol_error: bool) -> Self:
+        reply = cls(encode(fields), is_protocol_error=is_protocol_error)
+        reply._fields = fields
+        return reply
+
+    @classmethod
     def failure(cls, name: str, problem: ToolError) -> Self:
         # Some clients never show `isError` to the model, so the text says it too.
         content = [{"type": "text", "text": f"{name} failed: {problem}"}]

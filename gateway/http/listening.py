@@ -1,15 +1,19 @@
 """The socket, and the web server on it."""
 
+import asyncio
 import contextlib
 import errno
 import os
 import socket
 import ssl
 from collections.abc import Generator
+from typing import cast
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from gateway.corking import Corked
 from gateway.errors import ToolError
 from gateway.http.origins import is_loopback
 from gateway.project import Project
@@ -23,6 +27,12 @@ class WebServer(uvicorn.Server):
     def capture_signals(self) -> Generator[None, None, None]:
         """Signals are the gateway's to handle, since it has more to stop."""
         yield
+
+
+class Protocol(HttpToolsProtocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.transport = cast("asyncio.Transport", Corked(transport))
 
 
 def bind(project: Project, settings: Settings) -> socket.socket:
@@ -65,7 +75,7 @@ def web_server(application: ASGIApp, project: Project, settings: Settings) -> We
     config = uvicorn.Config(
         application,
         interface="asgi3",
-        http="httptools",
+        http=Protocol,
         ws="websockets-sansio",
         ws_max_size=settings.http.max_body,
         lifespan="off",

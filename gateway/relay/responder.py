@@ -10,7 +10,7 @@ from gateway.tasks import Tasks
 from gateway.wire import sse
 
 KEEPALIVE_SECONDS = 15
-WATCH_AFTER_SECONDS = 0.05
+WATCH_AFTER_SECONDS = 0.2
 MAX_UNSENT_BYTES = 4 << 20
 
 type Headers = Sequence[tuple[bytes, bytes]]

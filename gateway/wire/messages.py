@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.wire.json import Json, decode, encode, nests_deeper
+from gateway.wire.json import Fields, Json, decode, encode, nests_deeper
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -48,8 +48,8 @@ class Outbound(msgspec.Struct, gc=False):
     id: RequestId | None = None
     method: str | None = None
     params: msgspec.Raw = _ABSENT
-    result: msgspec.Raw = _ABSENT
-    error: msgspec.Raw = _ABSENT
+    result: Fields | None = None
+    error: Fields | None = None
 
 
 _decode_outbound = msgspec.json.Decoder(Outbound).decode

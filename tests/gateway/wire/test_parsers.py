@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import json
 from decimal import Decimal
 
@@ -25,7 +26,7 @@ envelopes = st.fixed_dictionaries(
 
 def cut(data, places):
     edges = [0, *sorted(place % (len(data) + 1) for place in places), len(data)]
-    return [data[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+    return [data[start:end] for start, end in itertools.pairwise(edges)]
 
 
 @given(envelopes, st.integers(0, 200), st.binary(max_size=3))
