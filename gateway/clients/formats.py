@@ -55,12 +55,14 @@ class TomlSyntax:
 
     def put(self, text: str, section: str, name: str, entry: Json) -> str:
         document: MutableMapping[str, Any] = tomlkit.parse(text)
-        servers = document.setdefault(section, tomlkit.table(is_super_table=True))
-        table = tomlkit.inline_table() if isinstance(servers, tomlkit.items.InlineTable) else tomlkit.table()
-        for key, value in entry.items():
-            table[key] = _inline(value) if isinstance(value, dict) else value
-        servers[name] = table
-        return tomlkit.dumps(document)
+        servers = document.get(section, {})
+        if isinstance(servers, tomlkit.items.InlineTable):
+            servers[name] = _inline(entry)
+            return tomlkit.dumps(document)
+        # At the end, since a header anywhere else could capture the dotted keys that follow it.
+        servers.pop(name, None)
+        values = {key: _inline(value) if isinstance(value, dict) else value for key, value in entry.items()}
+        return f"{tomlkit.dumps(document).rstrip()}\n\n[{section}.{name}]\n{tomlkit.dumps(values)}".lstrip("\n")
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,9 @@ from pathlib import Path
 from gateway.clients.formats import ClientFormat
 from gateway.errors import ToolError
 from gateway.project import write_private
+from gateway.wire.json import Json
+
+CREDENTIAL_KEYS = ("bearer_token", "bearer_token_env_var", "headersHelper")
 
 
 class SettingsFile:
@@ -36,10 +39,10 @@ class SettingsFile:
     def write(self, name: str, endpoint: str, token: str) -> None:
         # Read again, since a client that is open rewrites its file often.
         (text, mark, newline), client = self._read(), self.client
-        entry = client.entry(endpoint, token)
-        expected = client.parse(self.path, text) | {name: entry}
+        servers = client.parse(self.path, text)
+        entry = _preferences(servers.get(name)) | client.entry(endpoint, token)
         changed = client.syntax.put(text, client.section, name, entry)
-        if client.parse(self.path, changed) != expected:
+        if client.parse(self.path, changed) != servers | {name: entry}:
             raise ToolError(f"{self.path} is laid out in a way that cannot be changed safely. Use --print.")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -60,3 +63,10 @@ class SettingsFile:
         mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
         text = data.removeprefix(mark).decode(errors="surrogateescape")
         return text.replace("\r\n", "\n"), mark, "\r\n" if "\r\n" in text else "\n"
+
+
+def _preferences(entry: object) -> Json:
+    """What the user added to an earlier HTTP entry, such as tools switched off."""
+    if not isinstance(entry, dict) or "url" not in entry:
+        return {}
+    return {key: value for key, value in entry.items() if key not in CREDENTIAL_KEYS}

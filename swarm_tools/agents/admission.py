@@ -45,6 +45,17 @@ def time_limit(agent: Agent, settings: AgentSettings) -> float:
     return min(agent.limits.time or settings.max_time, settings.max_time)
 
 
+def cost_ceiling(lineage: Sequence[Agent], settings: AgentSettings) -> float | None:
+    """The cost at which the first of `lineage` would use up its own or an ancestor's budget."""
+    left = [
+        limit - agent.cost - agent.descendants_cost
+        for agent in lineage
+        for limit in (agent.limits.cost, settings.max_cost)
+        if limit is not None
+    ]
+    return lineage[0].cost + min(left) if left else None
+
+
 def overspent(lineage: Iterable[Agent], settings: AgentSettings) -> str | None:
     """Which budget is used up, if any. An agent spends its ancestors' budgets too."""
     for agent in lineage:

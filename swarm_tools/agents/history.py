@@ -8,17 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from gateway.toolkit.feature import ToolError
-from swarm_tools.agents.record import Workspace
+from swarm_tools.agents.copies import copied
+from swarm_tools.agents.record import OWN_FOLDER, Workspace
 from swarm_tools.agents.shell import Git
 
-OWN_FOLDER = ".fracta"
 
 
 class History:
     """`git` is bound to the workspace and writes as its agent."""
 
     def __init__(self, git: Git, workspace: Workspace) -> None:
-        self._git, self._workspace, self._copied = git, workspace, frozenset(workspace.copied)
+        self._git, self._workspace = git, workspace
 
     async def commit(self, message: str) -> str:
         """Commits whatever is uncommitted, and returns the newest commit."""
@@ -46,9 +46,10 @@ class History:
             spare.unlink(missing_ok=True)
 
     async def uncommitted(self) -> list[str]:
-        """After a commit, these are repositories of their own inside the workspace."""
+        """Without what the gateway put there. After a commit, only repositories nested in it are left."""
         changed = await self._git.paths("ls-files", "--others", "--modified", "--exclude-standard")
-        return [path for path in dict.fromkeys(changed) if self._is_work(path)]
+        given = await asyncio.to_thread(copied, self._workspace)
+        return [path for path in dict.fromkeys(changed) if path not in given and OWN_FOLDER not in path.split("/")]
 
     async def restore(self, commit: str) -> str:
         """Goes back to `commit`, and returns the ref that keeps what is discarded."""
@@ -71,10 +72,6 @@ class History:
     async def _stage(self, git: Git) -> None:
         if paths := "".join(f"{path}\0" for path in await self.uncommitted()):
             await git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=paths)
-
-    def _is_work(self, path: str) -> bool:
-        """False of the files that the gateway put there."""
-        return path not in self._copied and OWN_FOLDER not in path.split("/")
 
     async def _return_to_branch(self, branch: str) -> None:
         """An agent may have checked out another branch, on which the gateway must not commit."""

@@ -28,7 +28,8 @@ class LocalLauncher:
 
     @property
     def gateway_url(self) -> str:
-        return self._host.local_url
+        # A certificate is seldom good for the loopback address.
+        return self._host.url if self._host.settings.tls else self._host.local_url
 
     async def start(self, launch: Launch) -> None:
         self._keepers[launch.turn_id] = await asyncio.to_thread(_start, self._turns / launch.turn_id, launch)

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
-from gateway.toolkit.feature import Call, Json, ToolError, new_id
+from gateway.toolkit.feature import Call, Json, ToolError
 from swarm_tools.agents import changes, merge_checks
+from swarm_tools.agents.copies import copied
 from swarm_tools.agents.locks import Locks
 from swarm_tools.agents.record import Agent, Workspace
 from swarm_tools.agents.roster import Roster
@@ -59,14 +60,11 @@ class Merger:
             result = {"name": agent.name, "into": branch, "checks": list(checks)}
             if await target.ask("merge-base", "--is-ancestor", tip, head) is not None:
                 return result | {"merged": False, "commit": head, "files": [], "checks": []}
-            scratch = await self._workspaces.add_worktree(f".{new_id('merge')}", head, None)
-            try:
+            async with self._workspaces.scratch(head) as scratch:
                 commit = await self._merge_in(scratch, tip, branch)
                 for check in checks:
                     await self._check(check, scratch, head, commit)
                 await asyncio.shield(self._advance(branch, head, commit))
-            finally:
-                await asyncio.shield(self._workspaces.remove(scratch))
             files = await changes.changed_files(target, head, commit)
             return result | {"merged": True, "commit": commit, "files": [file.path for file in files]}
 
@@ -142,5 +140,5 @@ def _refusal(problem: str, paths: Sequence[str], remedy: str) -> ToolError:
 
 def _unlink(scratch: Workspace, tracked: list[str]) -> None:
     """Copied files give way to the agent's own, where it has committed one of the same name."""
-    for path in set(scratch.copied) & set(tracked):
+    for path in copied(scratch) & set(tracked):
         Path(scratch.path, path).unlink()

@@ -8,6 +8,8 @@ from gateway.toolkit.feature import Json, iso_time
 
 type Status = Literal["queued", "running", "idle", "completed", "failed", "stopped"]
 
+OWN_FOLDER = ".fracta"
+
 
 class Workspace(msgspec.Struct, frozen=True, kw_only=True):
     path: str
@@ -15,7 +17,6 @@ class Workspace(msgspec.Struct, frozen=True, kw_only=True):
     """Kept here, because the agent could rewrite the workspace's own `.git`."""
     branch: str | None = None
     """None for a plain directory."""
-    copied: tuple[str, ...] = ()
 
 
 class Limits(msgspec.Struct, frozen=True, kw_only=True):

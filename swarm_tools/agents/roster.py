@@ -38,6 +38,9 @@ class Roster:
     def ancestors(self, agent: Agent) -> list[Agent]:
         return [ancestor for caller_id in agent.ancestors if (ancestor := self.by_caller(caller_id))]
 
+    def lineage(self, agent: Agent) -> list[Agent]:
+        return [agent, *self.ancestors(agent)]
+
     def descendants(self, agent: Agent) -> list[Agent]:
         return [other for other in self._agents.values() if agent.caller_id in other.ancestors]
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from gateway.toolkit.feature import Host, ToolError, built_environment, matches_any
 from gateway.toolkit.files import read_yaml, suggestion
@@ -27,7 +28,11 @@ _CREDENTIAL = re.compile(r"_(KEY|TOKEN)(_|$)")
 
 @cache
 def built_in() -> dict[str, RuntimeSettings]:
-    return read_yaml(Path(__file__).with_name("runtimes.yaml")).validate(dict[str, RuntimeSettings])
+    shipped = read_yaml(Path(__file__).with_name("runtimes.yaml")).validate(dict[str, RuntimeSettings])
+    return {
+        name: runtime.model_copy(update={"pass_env": [*runtime.pass_env, *NETWORK_AND_FOLDERS]})
+        for name, runtime in shipped.items()
+    }
 
 
 def find_runtime(host: Host, name: str) -> RuntimeSettings:
@@ -43,8 +48,7 @@ def find_runtime(host: Host, name: str) -> RuntimeSettings:
 
 
 def environment(host: Host, runtime: RuntimeSettings) -> dict[str, str]:
-    patterns = (*NETWORK_AND_FOLDERS, *runtime.pass_env)
-    passed = {name: value for name, value in os.environ.items() if matches_any(patterns, name)}
+    passed = {name: value for name, value in os.environ.items() if matches_any(runtime.pass_env, name)}
     for name, value in passed.items():
         if _CREDENTIAL.search(name):
             host.masker.learn(value)
@@ -78,6 +82,9 @@ def program(
 ) -> Program:
     """`values` fill in each `${agent:NAME}`."""
     env = {name: _fill(value, values) if name in runtime.env else value for name, value in env.items()}
+    if any(name.lower() in ("http_proxy", "https_proxy") for name in env):
+        direct = (env.get("no_proxy") or env.get("NO_PROXY"), urlsplit(values["url"]).hostname)
+        env["no_proxy"] = env["NO_PROXY"] = ",".join(filter(None, direct))
     for name, ours in runtime.json_env.items():
         env[name] = json.dumps(_merged(_json_object(name, env.get(name)), ours, values))
     files = {

@@ -6,6 +6,7 @@ claude:
     - [-p, --output-format, stream-json, --verbose]
     - [--model, "${agent:model}"]
     - [--resume, "${agent:session}"]
+    - [--max-budget-usd, "${agent:max_cost}"]
     - --mcp-config
     - >-
       {"mcpServers": {"fracta": {"type": "http", "url": "${agent:url}/mcp", "alwaysLoad": true,

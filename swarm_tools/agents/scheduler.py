@@ -37,8 +37,10 @@ class Scheduler:
         if active:
             await self._beat()
             for agent in active:
-                if agent.current and agent.current.id not in self._runs:
-                    await self._adopt(agent, agent.current)
+                if (turn := agent.current) and turn.id not in self._runs:
+                    await self._adopt(agent, turn)
+                elif turn and turn.replica != self._host.replica:
+                    self._runs[turn.id].cancel()  # This replica stalled, and another took over.
             await self.start_queued()
 
     async def start_queued(self) -> None:

@@ -15,11 +15,11 @@ BUILT_IN_RUNTIMES = ("claude", "codex", "opencode")
 
 
 def _as_text(value: object) -> object:
-    return str(value).lower() if isinstance(value, bool) else value
+    return str(value).lower() if isinstance(value, bool | int) else value
 
 
 def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | int) else value
 
 
 def _inside_project(pattern: str) -> str:
@@ -130,7 +130,7 @@ class CommandSettings(Entry):
     @model_validator(mode="before")
     @classmethod
     def _from_line(cls, data: object) -> object:
-        return {"run": data} if isinstance(data, str | list | bool) else data
+        return {"run": _as_text(data)} if isinstance(data, str | list | bool) else data
 
     @property
     def argv(self) -> list[str]:
@@ -151,7 +151,7 @@ class AgentSettings(Entry):
     copy_: Annotated[list[Annotated[str, AfterValidator(_inside_project)]], BeforeValidator(_listed)] = Field(
         default=[], alias="copy"
     )
-    """Untracked files, folders or globs to copy into each workspace. They are never committed."""
+    """Untracked files, folders or globs to copy into each workspace. The gateway never commits them."""
     setup: CommandSettings | None = None
     """Runs in each new workspace before its first turn."""
     check: str | None = None

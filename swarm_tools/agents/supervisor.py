@@ -199,7 +199,7 @@ class Supervisor:
 
     def _check_budget(self, agent: Agent) -> None:
         if reason := admission.overspent(
-            [agent, *self._roster.ancestors(agent)], self._host.settings[AGENTS]
+            self._roster.lineage(agent), self._host.settings[AGENTS]
         ):
             raise ToolError(f"{reason} Raise the limit, or spawn another agent.", "limit")
 

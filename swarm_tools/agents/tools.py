@@ -10,7 +10,7 @@ from swarm_tools.agents.merge_checks import required_checks
 from swarm_tools.agents.merging import Merger
 from swarm_tools.agents.record import Agent, Limits
 from swarm_tools.agents.roster import Roster
-from swarm_tools.agents.settings import WorkspaceKind
+from swarm_tools.agents.settings import Texts, WorkspaceKind
 from swarm_tools.agents.supervisor import SpawnRequest, Supervisor
 
 MAX_FILES = 500
@@ -54,7 +54,7 @@ async def fracta_say(call: Call, name: Name, message: str) -> Json:
 @tool(read_only=True, aliases={"name": "names", "task": "names"})
 async def fracta_wait(
     call: Call,
-    names: Annotated[list[str] | str | None, "By default, all that you spawned."] = None,
+    names: Annotated[Texts | None, "By default, all that you spawned."] = None,
     wait: Annotated[float, Field(ge=0, le=60), "Seconds."] = 50,
 ) -> Json:
     """Waits until spawned agents are neither queued nor running, and gives each one's status and answer.
@@ -64,7 +64,7 @@ async def fracta_wait(
     roster, me = call.use(Roster), call.caller.identity.id
     if not names:
         names = [agent.name for agent in roster.all() if agent.caller_id != me and _reaches(call, agent)]
-    awaited = [_managed(call, name).name for name in ([names] if isinstance(names, str) else names)]
+    awaited = [_managed(call, name).name for name in names]
     done = await roster.settled(awaited, wait)
     agents = [agent for name in awaited if (agent := roster.get(name))]
     for agent in agents:

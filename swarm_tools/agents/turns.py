@@ -90,7 +90,12 @@ class TurnRunner:
         env = git_identity(agent.name) | runtimes.environment(host, runtime)
         env |= {"FRACTA_URL": url, "FRACTA_NAME": agent.name, "FRACTA_TURN": str(agent.turn)}
         env |= {"FRACTA_TOKEN": await host.callers.issue_token(self._roster.caller(agent))}
+        if agent.workspace.branch is None:
+            # Or its git would find, and commit to, the user's repository above.
+            env["GIT_CEILING_DIRECTORIES"] = str(Path(agent.workspace.path).parent)
+        ceiling = admission.cost_ceiling(self._roster.lineage(agent), host.settings[AGENTS])
         values = {
+            "max_cost": "" if ceiling is None else f"{ceiling:.6f}",
             "name": agent.name,
             "url": url,
             "model": agent.model or "",
@@ -120,7 +125,7 @@ class TurnRunner:
                 await asyncio.sleep(1)
                 continue
             if ending and (not is_behind or self._has_flooded()):
-                return ending, stop_reason or self._turn.stop_reason
+                return ending, stop_reason or self._reason_to_stop()
             if not ending and (stop_reason := stop_reason or self._reason_to_stop()):
                 await self._launcher.end(self._turn.id)
             await asyncio.sleep(0 if is_behind else LOOK_EVERY)
@@ -171,7 +176,7 @@ class TurnRunner:
         if self._has_flooded():
             return f"It printed more than `agents.max_output`, {settings.max_output:,} bytes."
         return self._turn.stop_reason or admission.overspent(
-            [agent, *self._roster.ancestors(agent)], settings
+            self._roster.lineage(agent), settings
         )
 
     def _has_flooded(self) -> bool:

@@ -3,19 +3,22 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from gateway.toolkit.feature import Host, ToolError
 from gateway.toolkit.files import suggestion
-from swarm_tools.agents.history import OWN_FOLDER, History
+from swarm_tools.agents.copies import copy_in
+from swarm_tools.agents.history import History
 from swarm_tools.agents.launcher import View
 from swarm_tools.agents.locks import Locks
-from swarm_tools.agents.record import Agent, Workspace
+from swarm_tools.agents.record import OWN_FOLDER, Agent, Workspace
 from swarm_tools.agents.settings import AGENTS, COMMANDS, CommandSettings, WorkspaceKind
 from swarm_tools.agents.shell import Git, Outcome, Shell
 
 BRANCH_PREFIX = "fracta/"
+SCRATCH = ".merge"
 
 
 class Workspaces:
@@ -26,41 +29,30 @@ class Workspaces:
 
     @property
     def _directories(self) -> Path:
-        return self._root / os.path.expanduser(self._host.settings[AGENTS].root)
+        return Path(os.path.normpath(self._root / os.path.expanduser(self._host.settings[AGENTS].root)))
 
     async def create(self, task: str, kind: WorkspaceKind | None, base: str | None) -> Workspace:
-        top = await asyncio.to_thread(self._repository)
-        if (kind or ("worktree" if top or base else "directory")) == "directory":
-            return await asyncio.to_thread(self._create_directory, task)
-        if top is None:
-            raise ToolError(
-                f"{self._root} is not in a git repository. Run `git init`, or use a directory workspace."
-            )
-        git, branch = self.git(None), BRANCH_PREFIX + task
-        start = await git.ask(
-            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{base or 'HEAD'}^{{commit}}"
-        )
-        if start is None:
-            await git("rev-parse", "--git-dir")
-            remedy = "Name a branch or commit as the base" if base else "Make a first commit"
-            raise ToolError(
-                f"The repository has no commit at {(base or 'HEAD')[:100]!r}. {remedy}.", "not_found"
-            )
-        if await git.ask("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}"):
-            raise ToolError(
-                f"The branch {branch} exists. Choose another name, or delete the branch.", "conflict"
-            )
-        return await self.add_worktree(task, start, branch)
+        top = self._repository()
+        try:
+            if (kind or ("worktree" if top or base else "directory")) == "directory":
+                return await asyncio.to_thread(self._create_directory, task)
+            if top is None:
+                raise ToolError(f"{self._root} is in no git repository. Run `git init`, or use a directory workspace.")
+            branch = BRANCH_PREFIX + task
+            return await self._add_worktree(task, await self._start_of(branch, base), branch)
+        except OSError as error:
+            message = f"The workspace cannot be made: {error}. Check `agents.root`, `agents.copy` and the disk."
+            raise ToolError(message, "failed") from None
 
-    async def add_worktree(self, name: str, start: str, branch: str | None) -> Workspace:
-        path = await asyncio.to_thread(_free_place, self._worktrees, name, self._root)
-        placement = ("--no-track", "-b", branch) if branch else ("--detach",)
-        async with self._locks.held("worktrees"):
-            await self._open_git()("worktree", "add", "--quiet", *placement, str(path), start)
-        git_dir = await Git(self._open_shell(path))("rev-parse", "--absolute-git-dir")
-        below_top = self._root.relative_to(self._repository() or self._root)
-        copied = await asyncio.to_thread(self._copy_in, path, below_top)
-        return Workspace(path=str(path), git_dir=git_dir, branch=branch, copied=copied)
+    @asynccontextmanager
+    async def scratch(self, commit: str) -> AsyncIterator[Workspace]:
+        """A worktree on no branch. There is one, so its user holds the merge lock; a crash leaves nothing lasting."""
+        await asyncio.to_thread(_delete, self._worktrees / SCRATCH)
+        workspace = await self._add_worktree(SCRATCH, commit, None)
+        try:
+            yield workspace
+        finally:
+            await asyncio.shield(self.remove(workspace))
 
     async def remove(self, workspace: Workspace) -> None:
         """Deletes it, with its branch, whatever it holds."""
@@ -68,7 +60,7 @@ class Workspaces:
             for folder in (workspace.path, workspace.git_dir):
                 await asyncio.to_thread(_delete, Path(folder))
             if workspace.branch:
-                await self._open_git()("update-ref", "-d", f"refs/heads/{workspace.branch}")
+                await self._open_git(self._root)("update-ref", "-d", f"refs/heads/{workspace.branch}")
 
     async def checkpoint(self, agent: Agent, message: str = "Checkpoint") -> str:
         """Commits what is uncommitted, and returns the commit."""
@@ -126,60 +118,58 @@ class Workspaces:
             )
         return Shell(self._host, Path(workspace.path) if workspace else self._root, self.view(workspace))
 
-    def _open_shell(self, folder: Path) -> Shell:
-        return Shell(self._host, folder, View(hidden=self._host.stores.private, read_only=(), writable=()))
-
-    def _open_git(self) -> Git:
-        return Git(self._open_shell(self._root))
+    def _open_git(self, folder: Path) -> Git:
+        """Able to write among the workspaces, which adding and removing one needs."""
+        return Git(Shell(self._host, folder, View(hidden=self._host.stores.private, read_only=(), writable=())))
 
     def _repository(self) -> Path | None:
         return next(
             (folder for folder in (self._root, *self._root.parents) if (folder / ".git").exists()), None
         )
 
+    async def _start_of(self, branch: str, base: str | None) -> str:
+        git, revision = self.git(None), base or "HEAD"
+        start = await git.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        if start is None:
+            await git("rev-parse", "--git-dir")  # Where git itself is at fault, this says how.
+            remedy = "Name a branch or commit as the base" if base else "Make a first commit"
+            raise ToolError(f"The repository has no commit at {revision!r}. {remedy}.", "not_found")
+        if await git.ask("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}"):
+            raise ToolError(f"The branch {branch} exists. Choose another name, or delete the branch.", "conflict")
+        return start
+
+    async def _add_worktree(self, name: str, start: str, branch: str | None) -> Workspace:
+        path = await asyncio.to_thread(self._free_place, self._worktrees / name)
+        placement = ("--no-track", "-b", branch) if branch else ("--detach",)
+        async with self._locks.held("worktrees"):
+            # `--force` takes over the place of a worktree whose folder was deleted by hand.
+            await self._open_git(self._root)("worktree", "add", "--quiet", "--force", *placement, str(path), start)
+        git_dir = await self._open_git(path)("rev-parse", "--absolute-git-dir")
+        workspace = Workspace(path=str(path), git_dir=git_dir, branch=branch)
+        await asyncio.to_thread(self._furnish, workspace, self._root.relative_to(self._repository() or self._root))
+        return workspace
+
     def _create_directory(self, task: str) -> Workspace:
-        path = _free_place(self._directories, task, self._root)
-        git_dir = self._directories / ".history" / task
+        path, git_dir = self._free_place(self._directories / task), self._directories / ".history" / task
         _delete(git_dir)
         git_dir.mkdir(parents=True)
         path.mkdir()
-        return Workspace(path=str(path), git_dir=str(git_dir), copied=self._copy_in(path, Path()))
+        workspace = Workspace(path=str(path), git_dir=str(git_dir))
+        self._furnish(workspace, Path())
+        return workspace
 
-    def _copy_in(self, workspace: Path, below_top: Path) -> tuple[str, ...]:
-        copied = []
-        for source in _sources(self._root, self._host.settings[AGENTS].copy_):
-            relative = below_top / source.relative_to(self._root)
-            target = workspace / relative
-            # A tracked file is there already, and a tracked link must not lead the copy elsewhere.
-            if not os.path.lexists(target) and target.resolve().is_relative_to(workspace.resolve()):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(source, target, follow_symlinks=False)
-                copied.append(str(relative))
-        return tuple(copied)
+    def _furnish(self, workspace: Workspace, below: Path) -> None:
+        copy_in(self._root, self._host.settings[AGENTS].copy_, workspace, below)
 
-
-def _sources(root: Path, patterns: Sequence[str]) -> list[Path]:
-    matches = [match for pattern in patterns for match in root.glob(pattern)]
-    found = (
-        path for match in matches for path in ([match] if match.is_symlink() else [match, *match.rglob("*")])
-    )
-    return [
-        path
-        for path in found
-        if (path.is_symlink() or path.is_file())
-        and not {OWN_FOLDER, ".git"} & set(path.relative_to(root).parts)
-        and path.parent.resolve().is_relative_to(root)
-    ]
-
-
-def _free_place(folder: Path, name: str, root: Path) -> Path:
-    if folder.is_relative_to(root / OWN_FOLDER):
-        (root / OWN_FOLDER).mkdir(exist_ok=True)
-        (root / OWN_FOLDER / ".gitignore").write_text("*\n")
-    folder.mkdir(parents=True, exist_ok=True)
-    if os.path.lexists(folder / name):
-        raise ToolError(f"{folder / name} exists. Choose another name, or move it away.", "conflict")
-    return folder / name
+    def _free_place(self, path: Path) -> Path:
+        # Both are made now, since a folder that appears later is not read-only to agents already running.
+        for folder in (self._worktrees, self._directories):
+            folder.mkdir(parents=True, exist_ok=True)
+        if not (ignore := self._root / OWN_FOLDER / ".gitignore").exists():
+            ignore.write_text("*\n")
+        if os.path.lexists(path):
+            raise ToolError(f"{path} exists. Choose another name, or move it away.", "conflict")
+        return path
 
 
 def _delete(folder: Path) -> None:

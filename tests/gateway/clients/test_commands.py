@@ -1,0 +1,74 @@
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from tests.harness import FRACTA, eventually
+
+
+@pytest.fixture(scope="module")
+def gateway(start_gateway):
+    return start_gateway()
+
+
+def test_connecting_again_keeps_the_token_unless_the_role_changes(gateway):
+    def token_in(text):
+        return json.loads(text)["mcpServers"]["fracta"]["headers"]["Authorization"].removeprefix("Bearer ")
+
+    settings = Path(gateway.env["HOME"], ".claude.json")
+    assert "operator" in gateway.cli("connect", "claude").stderr
+    token = token_in(settings.read_text())
+    assert token_in(gateway.cli("connect", "claude", "--print").stdout) == token
+    assert gateway.client(token).call("fracta_list")["you"] == "claude"
+    gateway.cli("connect", "claude", "--role", "auditor")
+    assert "audit_query" in {tool["name"] for tool in gateway.client(token_in(settings.read_text())).tools()}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_the_bridge_serves_both_eras_as_an_agent(gateway, mode):
+    bridge = StdioServerParameters(command=FRACTA, args=["stdio"], env=gateway.env, cwd=gateway.project)
+    async with Client(bridge, mode=mode) as client:
+        assert "token_create" not in {tool.name for tool in (await client.list_tools()).tools}
+        assert (await client.call_tool("fracta_list", {})).structured_content["you"] == "stdio"
+
+
+def test_the_bridge_outlasts_bad_lines_cancelled_calls_and_a_restart(gateway):
+    env = gateway.env | {"FRACTA_TOKEN": gateway.caller("desk").token}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen([FRACTA, "stdio"], cwd=gateway.project, env=env, **pipes) as bridge:
+
+        def send(method, params, **identity):
+            print(
+                json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **identity}),
+                file=bridge.stdin,
+            )
+
+        def reply():
+            return next(message for message in map(json.loads, bridge.stdout) if "id" in message)
+
+        print("{nonsense", file=bridge.stdin)
+        assert reply()["error"]["code"] == -32700
+        hello = {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "clientInfo": {"name": "t", "version": "1"},
+        }
+        send("initialize", hello, id=0)
+        assert reply()["result"]["protocolVersion"] == "2025-06-18"
+        send("notifications/initialized", {})
+        send("tools/call", {"name": "fracta_inbox", "arguments": {"wait": 50}}, id="slow")
+        eventually(lambda: gateway.audit("tool = 'fracta_inbox'"))
+        send("notifications/cancelled", {"requestId": "slow"})
+        eventually(lambda: gateway.audit("tool = 'fracta_inbox' AND outcome = 'cancelled'"))
+
+        gateway.stop()
+        send("ping", {}, id=1)
+        assert "fracta status" in reply()["error"]["message"]
+        gateway.start()
+        send("tools/call", {"name": "fracta_list"}, id=2)
+        bridge.stdin.close()
+        assert reply()["result"]["structuredContent"]["you"] == "desk"
+    assert bridge.returncode == 0

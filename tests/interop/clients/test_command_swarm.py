@@ -1,0 +1,108 @@
+"""Many command agents at once, and gateways that stop under them."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from gateway.errors import ToolError
+from tests.harness import eventually
+from tests.swarm_tools.agents.swarm import WORKER, finished, git, make_repository, output, run, spawn, status
+
+CONTRACT = """\
+name: no_todos
+description: Finds added lines that say TODO.
+tags: [review]
+requires:
+  tables:
+    diff: {columns: {path: {type: VARCHAR}, change: {type: VARCHAR}, line: {type: INT64}, text: {type: VARCHAR}}}
+"""
+STRATEGY = """\
+from fracta_strategies import Strategy, step
+
+
+class NoTodos(Strategy):
+    @step("Find")
+    def found(self, ctx):
+        return ctx.duckdb.sql("SELECT path, line FROM diff WHERE change = 'added' AND text LIKE '%TODO%'")
+"""
+
+
+@pytest.fixture(scope="module")
+def gateway(start_gateway):
+    def prepare(project):
+        make_repository(project)
+        folder = project / "strategies" / "no_todos"
+        folder.mkdir(parents=True)
+        (folder / "contract.yaml").write_text(CONTRACT)
+        (folder / "strategy.py").write_text(STRATEGY)
+
+    roles = {"careful": {"extends": "agent", "graph_protocol": {"mode": "enforce"}}}
+    return start_gateway({"runtimes": {"worker": WORKER}, "roles": roles}, prepare=prepare)
+
+
+def test_ten_spawned_at_once_all_merge_and_a_conflicting_one_is_refused(gateway):
+    names = [f"part-{number}" for number in range(10)]
+    code = "write(os.environ['FRACTA_NAME']); os.path.exists('part-0') and write('shared.txt', 'two')"
+    with ThreadPoolExecutor(11) as pool:
+        rival = pool.submit(run, gateway, "rival", "write('shared.txt', 'three'); write('extra')")
+        assert {end["status"] for end in pool.map(lambda name: run(gateway, name, code), names)} == {
+            "completed"
+        }
+        assert rival.result()["status"] == "completed"
+        assert all(pool.map(lambda name: gateway.call("fracta_merge", name=name)["merged"], names))
+    head = git(gateway.project, "rev-parse", "HEAD")
+
+    refused = gateway.cli("merge", "rival", check=False)
+
+    assert refused.returncode == 1 and "shared.txt" in refused.stderr
+    assert git(gateway.project, "ls-files").split() == [*names, "shared.txt"]
+    assert git(gateway.project, "rev-parse", "HEAD") == head
+    assert git(gateway.project, "status", "--porcelain", "--untracked-files=no") == ""
+
+
+def test_a_strategy_checks_the_diff(gateway):
+    run(gateway, "sloppy", r"write('a b.py', 'x = 1\n++ TODO\n'); write('.gitattributes', '*.py binary')")
+    with pytest.raises(ToolError, match=r'"path": "a b.py", "line": 2'):
+        gateway.call("fracta_merge", name="sloppy", check="no_todos")
+    gateway.call("fracta_say", name="sloppy", message="write('a b.py')")
+    finished(gateway, "sloppy")
+    assert gateway.call("fracta_merge", name="sloppy", check="no_todos")["merged"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_after_a_restart_every_agent_is_adopted_or_truthfully_marked(gateway, how):
+    begin = "print('before'); write('.pid', str(os.getpid())); until('.go'); "
+    endings = {
+        "lives": "print(call('fracta_list')['you'])",
+        "ends": "write('late')",
+        "fails": "exit(3)",
+        "lost": "",
+    }
+    names = {fate: f"{fate}-{how.name}" for fate in endings}
+    places = {
+        fate: Path(spawn(gateway, names[fate], begin + code)["workspace"]) for fate, code in endings.items()
+    }
+    pids = {
+        fate: int(eventually(lambda pid=place / ".pid": pid.exists() and pid.read_text()))
+        for fate, place in places.items()
+    }
+    keepers = {fate: psutil.Process(pid).parent() for fate, pid in pids.items()}
+
+    gateway.stop(how)
+    (places["ends"] / ".go").touch()
+    (places["fails"] / ".go").touch()
+    keepers["lost"].kill()
+    eventually(lambda: not (psutil.pid_exists(pids["ends"]) or psutil.pid_exists(pids["fails"])))
+    gateway.start()
+
+    ends = {fate: finished(gateway, names[fate]) for fate in ("ends", "fails", "lost")}
+    assert [end["status"] for end in ends.values()] == ["completed", "failed", "failed"]
+    assert "exited with 3" in ends["fails"]["detail"] and "vanished" in ends["lost"]["detail"]
+    assert git(gateway.project, "show", f"fracta/{names['ends']}:late") == "x"
+    assert status(gateway, names["lives"]) == "running"
+    (places["lives"] / ".go").touch()
+    assert finished(gateway, names["lives"])["answer"] == f"before\n{names['lives']}"
+    assert [line["type"] for line in output(gateway, names["lives"])].count("start") == 1
