@@ -62,7 +62,9 @@ class TomlSyntax:
         # At the end, since a header anywhere else could capture the dotted keys that follow it.
         servers.pop(name, None)
         values = {key: _inline(value) if isinstance(value, dict) else value for key, value in entry.items()}
-        return f"{tomlkit.dumps(document).rstrip()}\n\n[{section}.{name}]\n{tomlkit.dumps(values)}".lstrip("\n")
+        return f"{tomlkit.dumps(document).rstrip()}\n\n[{section}.{name}]\n{tomlkit.dumps(values)}".lstrip(
+            "\n"
+        )
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ def copy_in(root: Path, patterns: Sequence[str], workspace: Workspace, below: Pa
         # A tracked file is there already, and a tracked link must not lead the copy elsewhere.
         if not os.path.lexists(target) and target.resolve().is_relative_to(folder):
             target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(source, target, follow_symlinks=False)
+            _copy(source, target, is_named=any(source.relative_to(root).match(pattern) for pattern in patterns))
             copied.append(bytes(relative))
     Path(workspace.git_dir, LIST_NAME).write_bytes(b"\0".join(copied))
 
@@ -31,8 +31,15 @@ def copied(workspace: Workspace) -> set[str]:
         return set()
 
 
+def _copy(source: Path, target: Path, *, is_named: bool) -> None:
+    """A link stays a link, so that it cannot bring in a file that agents may not read."""
+    if source.is_symlink() and is_named:
+        target.symlink_to(source.resolve())  # Its relative path would lead nowhere from the workspace.
+    else:
+        shutil.copy2(source, target, follow_symlinks=False)
+
+
 def _sources(root: Path, patterns: Sequence[str]) -> Iterator[Path]:
-    """Links stay links, so that none can bring in a file that agents may not read."""
     for match in [match for pattern in patterns for match in root.glob(pattern)]:
         for path in match.rglob("*") if match.is_dir() and not match.is_symlink() else [match]:
             is_ours = {OWN_FOLDER, ".git"} & set(path.relative_to(root).parts)

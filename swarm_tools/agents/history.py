@@ -13,7 +13,6 @@ from swarm_tools.agents.record import OWN_FOLDER, Workspace
 from swarm_tools.agents.shell import Git
 
 
-
 class History:
     """`git` is bound to the workspace and writes as its agent."""
 
@@ -49,7 +48,9 @@ class History:
         """Without what the gateway put there. After a commit, only repositories nested in it are left."""
         changed = await self._git.paths("ls-files", "--others", "--modified", "--exclude-standard")
         given = await asyncio.to_thread(copied, self._workspace)
-        return [path for path in dict.fromkeys(changed) if path not in given and OWN_FOLDER not in path.split("/")]
+        return [
+            path for path in dict.fromkeys(changed) if path not in given and OWN_FOLDER not in path.split("/")
+        ]
 
     async def restore(self, commit: str) -> str:
         """Goes back to `commit`, and returns the ref that keeps what is discarded."""

@@ -198,9 +198,7 @@ class Supervisor:
         await self._roster.save(agent, pending=(*agent.pending, text))
 
     def _check_budget(self, agent: Agent) -> None:
-        if reason := admission.overspent(
-            self._roster.lineage(agent), self._host.settings[AGENTS]
-        ):
+        if reason := admission.overspent(self._roster.lineage(agent), self._host.settings[AGENTS]):
             raise ToolError(f"{reason} Raise the limit, or spawn another agent.", "limit")
 
     async def _revoke(self, caller: Caller) -> None:

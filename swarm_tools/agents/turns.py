@@ -175,9 +175,7 @@ class TurnRunner:
             return f"Its access, or an ancestor's, is {bar}."
         if self._has_flooded():
             return f"It printed more than `agents.max_output`, {settings.max_output:,} bytes."
-        return self._turn.stop_reason or admission.overspent(
-            self._roster.lineage(agent), settings
-        )
+        return self._turn.stop_reason or admission.overspent(self._roster.lineage(agent), settings)
 
     def _has_flooded(self) -> bool:
         return self._turn.progress.offset > self._host.settings[AGENTS].max_output

@@ -37,11 +37,15 @@ class Workspaces:
             if (kind or ("worktree" if top or base else "directory")) == "directory":
                 return await asyncio.to_thread(self._create_directory, task)
             if top is None:
-                raise ToolError(f"{self._root} is in no git repository. Run `git init`, or use a directory workspace.")
+                raise ToolError(
+                    f"{self._root} is in no git repository. Run `git init`, or use a directory workspace."
+                )
             branch = BRANCH_PREFIX + task
             return await self._add_worktree(task, await self._start_of(branch, base), branch)
         except OSError as error:
-            message = f"The workspace cannot be made: {error}. Check `agents.root`, `agents.copy` and the disk."
+            message = (
+                f"The workspace cannot be made: {error}. Check `agents.root`, `agents.copy` and the disk."
+            )
             raise ToolError(message, "failed") from None
 
     @asynccontextmanager
@@ -120,7 +124,9 @@ class Workspaces:
 
     def _open_git(self, folder: Path) -> Git:
         """Able to write among the workspaces, which adding and removing one needs."""
-        return Git(Shell(self._host, folder, View(hidden=self._host.stores.private, read_only=(), writable=())))
+        return Git(
+            Shell(self._host, folder, View(hidden=self._host.stores.private, read_only=(), writable=()))
+        )
 
     def _repository(self) -> Path | None:
         return next(
@@ -129,13 +135,17 @@ class Workspaces:
 
     async def _start_of(self, branch: str, base: str | None) -> str:
         git, revision = self.git(None), base or "HEAD"
-        start = await git.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        start = await git.ask(
+            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"
+        )
         if start is None:
             await git("rev-parse", "--git-dir")  # Where git itself is at fault, this says how.
             remedy = "Name a branch or commit as the base" if base else "Make a first commit"
             raise ToolError(f"The repository has no commit at {revision!r}. {remedy}.", "not_found")
         if await git.ask("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}"):
-            raise ToolError(f"The branch {branch} exists. Choose another name, or delete the branch.", "conflict")
+            raise ToolError(
+                f"The branch {branch} exists. Choose another name, or delete the branch.", "conflict"
+            )
         return start
 
     async def _add_worktree(self, name: str, start: str, branch: str | None) -> Workspace:
@@ -143,10 +153,14 @@ class Workspaces:
         placement = ("--no-track", "-b", branch) if branch else ("--detach",)
         async with self._locks.held("worktrees"):
             # `--force` takes over the place of a worktree whose folder was deleted by hand.
-            await self._open_git(self._root)("worktree", "add", "--quiet", "--force", *placement, str(path), start)
+            await self._open_git(self._root)(
+                "worktree", "add", "--quiet", "--force", *placement, str(path), start
+            )
         git_dir = await self._open_git(path)("rev-parse", "--absolute-git-dir")
         workspace = Workspace(path=str(path), git_dir=git_dir, branch=branch)
-        await asyncio.to_thread(self._furnish, workspace, self._root.relative_to(self._repository() or self._root))
+        await asyncio.to_thread(
+            self._furnish, workspace, self._root.relative_to(self._repository() or self._root)
+        )
         return workspace
 
     def _create_directory(self, task: str) -> Workspace:

@@ -83,7 +83,9 @@ def test_a_broken_file_is_named_and_left_alone(settings, client, data, place):
 
 
 def test_the_users_own_choices_in_the_entry_are_kept_but_not_another_credential(settings):
-    file = settings("codex", b'[mcp_servers.fracta]\nurl = "x"\ndisabled_tools = ["a"]\nbearer_token_env_var = "B"')
+    file = settings(
+        "codex", b'[mcp_servers.fracta]\nurl = "x"\ndisabled_tools = ["a"]\nbearer_token_env_var = "B"'
+    )
     file.write("fracta", ENDPOINT, "token")
     expected = FORMATS["codex"].entry(ENDPOINT, "token") | {"disabled_tools": ["a"]}
     assert tomllib.loads(file.path.read_text()) == {"mcp_servers": {"fracta": expected}}
