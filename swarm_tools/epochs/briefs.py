@@ -13,7 +13,8 @@ QUOTED_IN_ALL = 24_000
 _PROTOCOL = """\
 The epoch runs in ticks, and you are woken for each. Read fracta_inbox, do one useful piece of work, record \
 what you learn in the graph, and end the tick with epoch_report. Take a lease with fracta_claim before work \
-that another member might also start. epoch_status shows every report and the scores.
+that another member might also start. epoch_status shows every report and the scores. If you end without a report, \
+your last message is shared as one.
 When the objective is answered, pass `answer` to epoch_report. The members then vote on it with fracta_vote, \
 and a yes ends the epoch."""
 

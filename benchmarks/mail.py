@@ -1,0 +1,176 @@
+"""Agents wait on their inboxes and exchange mail: is any lost or doubled, and what does each agent cost?
+
+The floor is the gateway's CPU time for an empty inbox poll, which is one call and one trip to the store.
+MESSAGES in the environment changes the number sent at 1,000 agents.
+"""
+
+import asyncio
+import json
+import os
+import random
+import resource
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+import psutil
+import uvloop
+
+from tests.harness import Gateway
+
+SENDERS = 16
+FLOOR_POLLS = 3_000
+VERSION = "2026-07-28"
+META = {"io.modelcontextprotocol/protocolVersion": VERSION, "io.modelcontextprotocol/clientCapabilities": {}}
+
+
+class Connection:
+    """One kept-alive MCP connection, lean enough that a thousand leave the machine to the gateway."""
+
+    async def open(self, url: str) -> "Connection":
+        address = urlsplit(url)
+        self._host = address.netloc
+        self._reader, self._writer = await asyncio.open_connection(address.hostname, address.port)
+        return self
+
+    async def call(self, token: str, tool: str, **arguments: Any) -> Any:
+        params = {"name": tool, "arguments": arguments, "_meta": META}
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+        self._writer.write(
+            f"POST /mcp HTTP/1.1\r\nHost: {self._host}\r\nAuthorization: Bearer {token}\r\n"
+            "Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
+            f"MCP-Protocol-Version: {VERSION}\r\nMcp-Method: tools/call\r\nMcp-Name: {tool}\r\n"
+            f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
+        )
+        reply = json.loads(await self._read_message())
+        if "structuredContent" not in reply.get("result", {}):
+            raise RuntimeError(f"{tool}: {reply}")
+        return reply["result"]["structuredContent"]
+
+    def close(self) -> None:
+        self._writer.close()
+
+    async def _read_message(self) -> bytes:
+        head = (await self._reader.readuntil(b"\r\n\r\n")).lower()
+        if length := head.partition(b"content-length:")[2]:
+            return await self._reader.readexactly(int(length.split()[0]))
+        events = b""
+        while size := int(await self._reader.readline(), 16):
+            events += (await self._reader.readexactly(size + 2))[:-2]
+        await self._reader.readline()
+        return events.partition(b"data:")[2].partition(b"\n")[0]
+
+
+@dataclass
+class Exchange:
+    url: str
+    tokens: list[str]
+    total: int
+    sent: dict[int, tuple[int, float]] = field(default_factory=dict)
+    received: list[tuple[int, int]] = field(default_factory=list)
+    latencies: list[float] = field(default_factory=list)
+    out_of_order: int = 0
+
+    async def listen(self, agent: int, connection: Connection) -> None:
+        latest = 0
+        while True:
+            for message in (await connection.call(self.tokens[agent], "fracta_inbox", wait=60))["messages"]:
+                number = int(message["message"].split()[0])
+                self.latencies.append(time.perf_counter() - self.sent[number][1])
+                self.received.append((number, agent))
+                self.out_of_order += message["id"] <= latest
+                latest = message["id"]
+
+    async def send(self, numbers: Iterator[int], chance: random.Random) -> None:
+        connection = await Connection().open(self.url)
+        for number in numbers:
+            sender, recipient = chance.sample(range(len(self.tokens)), 2)
+            self.sent[number] = (recipient, time.perf_counter())
+            text = f"{number} {'x' * 200}"
+            await connection.call(self.tokens[sender], "fracta_send", to=f"agent-{recipient}", message=text)
+        connection.close()
+
+    async def poll(self, times: int) -> None:
+        connection = await Connection().open(self.url)
+        for _ in range(times):
+            await connection.call(self.tokens[0], "fracta_inbox")
+        connection.close()
+
+    def faults(self) -> dict[str, int]:
+        expected = {(number, recipient) for number, (recipient, _) in self.sent.items()}
+        lost = len(expected - set(self.received))
+        return {
+            "lost": lost,
+            "doubled": len(self.received) + lost - self.total,
+            "out of order": self.out_of_order,
+        }
+
+
+class Meter:
+    """The gateway with its stores."""
+
+    def __init__(self, pid: int) -> None:
+        self.gateway = psutil.Process(pid)
+        self._all = [self.gateway, *self.gateway.children(recursive=True)]
+        (self._state,) = (process for process in self._all if process.cwd().endswith("/state"))
+
+    def cpu(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in self._all)
+
+    def store_connections(self) -> int:
+        return len(self._state.net_connections("unix")) - 1
+
+
+async def measure(gateway: Gateway, agents: int, total: int) -> dict[str, float]:
+    tokens = [gateway.caller(f"agent-{number}").token for number in range(agents)]
+    exchange, meter = Exchange(gateway.url, tokens, total), Meter(gateway.process.pid)
+    await exchange.poll(200)
+    cpu = meter.cpu()
+    await asyncio.gather(*(exchange.poll(FLOOR_POLLS // SENDERS) for _ in range(SENDERS)))
+    floor, memory = (meter.cpu() - cpu) / (FLOOR_POLLS // SENDERS * SENDERS), meter.gateway.memory_info().rss
+    connections = [await Connection().open(gateway.url) for _ in tokens]
+    listeners = [asyncio.create_task(exchange.listen(*pair)) for pair in enumerate(connections)]
+    await asyncio.sleep(2)
+    cpu, began, numbers, chance = meter.cpu(), time.perf_counter(), iter(range(total)), random.Random(1)
+    await asyncio.gather(*(exchange.send(numbers, chance) for _ in range(SENDERS)))
+    deadline = time.perf_counter() + 15
+    while len(exchange.received) < total and time.perf_counter() < deadline:
+        await asyncio.sleep(0.02)
+    seconds, cpu = time.perf_counter() - began, (meter.cpu() - cpu) / total
+    await asyncio.sleep(1)  # A doubled message would still be on its way.
+    percentiles = statistics.quantiles(exchange.latencies, n=100)
+    figures = {
+        "messages": total,
+        **exchange.faults(),
+        "messages a second": total / seconds,
+        "median latency, ms": percentiles[49] * 1000,
+        "99th percentile, ms": percentiles[98] * 1000,
+        "CPU per message, µs": cpu * 1e6,
+        "  in empty polls": cpu / floor,
+        "memory per agent, KB": (meter.gateway.memory_info().rss - memory) / agents / 1000,
+        "store connections": meter.store_connections(),
+    }
+    for listener, connection in zip(listeners, connections, strict=True):
+        listener.cancel()
+        connection.close()
+    return figures
+
+
+def main() -> None:
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(8192, hard) if hard > 0 else 8192, hard))
+    total, runs = int(os.environ.get("MESSAGES", 100_000)), []
+    for agents, messages in ((100, total // 10), (1_000, total)):
+        with tempfile.TemporaryDirectory() as folder, Gateway(folder) as gateway:
+            runs.append(uvloop.run(measure(gateway, agents, messages)))
+    few, many = runs
+    print(f"{'agents':24}{100:>12,}{1_000:>12,}{'ratio':>8}")
+    for name in few:
+        ratio = f"{many[name] / few[name]:8.2f}" if few[name] else ""
+        print(f"{name:24}{round(few[name], 1):>12,}{round(many[name], 1):>12,}{ratio}")
+    if any(run[fault] for run in runs for fault in ("lost", "doubled", "out of order")):
+        raise SystemExit("Mail was lost, doubled or reordered.")
