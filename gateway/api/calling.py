@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 from redis import RedisError
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import Response
 
 from gateway.api import problems
@@ -27,11 +27,8 @@ def endpoint(handle: Callable[[Request, Caller], Awaitable[Response]]) -> Endpoi
         host: Host = request.app.state.host
         try:
             response = await handle(request, await authenticate(request))
-        except ToolError as error:
+        except (ToolError, RedisError) as error:
             response = problems.of_error(host, error)
-        except RedisError:
-            outage = ToolError("The state store did not answer. Try again shortly.", "unavailable")
-            response = problems.of_error(host, outage)
         except ClientDisconnect:
             response = Response(status_code=CLIENT_LEFT)
         response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
@@ -58,7 +55,7 @@ async def call_tool(
     present: Callable[[Call, Reply], Response] = result_of,
 ) -> Response:
     host: Host = request.app.state.host
-    call = Call(host, caller, await host.find(name), arguments, _address(request))
+    call = Call(host, caller, await host.find(name), arguments, source_ip(request))
     if trace := {header: request.headers[header] for header in TRACE_HEADERS if header in request.headers}:
         call.extra = {"_meta": trace}
     try:
@@ -87,7 +84,7 @@ async def read_arguments(request: Request, caller: Caller, name: str) -> Json:
             name[:256],
             {},
             Refusal(str(error), error.kind, rule="malformed request"),
-            _address(request),
+            source_ip(request),
         )
         raise
 
@@ -132,5 +129,5 @@ async def _disconnection(request: Request) -> None:
         pass
 
 
-def _address(request: Request) -> str | None:
+def source_ip(request: HTTPConnection) -> str | None:
     return request.client.host if request.client else None

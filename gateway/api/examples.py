@@ -26,5 +26,10 @@ EXAMPLES: dict[str, Json] = {
         "params": {"who": "operator"},
     },
     "graph_search": {"query": "Which hosts did the contractor's account reach?", "limit": 5},
-    "strategy_create": {"name": "greeting", "contract": _CONTRACT, "code": _CODE},
+    "strategy_create": {
+        "name": "greeting",
+        "contract": _CONTRACT,
+        "code": _CODE,
+        "tests": [{"params": {"who": "Ada"}, "expect": {"text": "Hello, Ada"}}],
+    },
 }

@@ -1,6 +1,6 @@
+from gateway.api.audience import readers
 from gateway.api.feed import call_feed, feed_call
 from gateway.api.routes import ROUTES
-from gateway.api.stream import readers
 from gateway.api.tally import count_call, tally
 from gateway.toolkit.feature import Call, Feature, Json, tool
 

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from gateway.api.stream import Readers
+from gateway.api.audience import Readers
 from gateway.api.tally import BUCKETS, MAX_SERVERS, Tally
 from gateway.toolkit.feature import Host
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from http import HTTPStatus
 
+from redis import RedisError
 from starlette.responses import Response
 
 from gateway.calls.reply import PROBLEM_KEY
@@ -36,7 +37,9 @@ def problem(host: Host, status: int, members: Json, headers: Mapping[str, str] |
     return Response(body, status, headers, MEDIA_TYPE)
 
 
-def of_error(host: Host, error: ToolError, *, from_backend: bool = False) -> Response:
+def of_error(host: Host, error: ToolError | RedisError, *, from_backend: bool = False) -> Response:
+    if isinstance(error, RedisError):
+        error = ToolError("The state store did not answer. Try again shortly.", "unavailable")
     status, headers = _STATUS[error.kind], {}
     if (wait := error.details.get("retry_after")) is not None:
         headers["Retry-After"] = str(math.ceil(wait))

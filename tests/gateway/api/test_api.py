@@ -188,8 +188,9 @@ def test_a_stalled_reader_holds_nobody_up_and_loses_nothing(gateway):
         events(gateway, talker.token, query, sock=narrow, max_queue=1, compression=None) as stalled,
         events(gateway, talker.token, query) as quick,
     ):
+        # Escaped, these come to more than the 4 MB that the kernel will buffer.
         for number in range(100):
-            talker.call("fracta_report", text=f"{number} " + "x" * 3900)
+            talker.call("fracta_report", text=f"{number} " + "\x01" * 7900)
         for reader in (quick, stalled):
             assert [int(event["data"]["text"].split()[0]) for event in receive(reader, 101)[1:]] == list(
                 range(100)

@@ -1,0 +1,49 @@
+"""Who may follow live events, how many at once, and which events each of them gets."""
+
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+
+from gateway.toolkit.feature import Caller, Event, Host, Refusal
+
+MAX_READERS = 256
+MAX_READERS_PER_TOKEN = 32
+
+# Whoever may list these things anyway may also hear of them.
+_LISTED_BY = {"approval": "approval_list", "alert": "alert_list", "pin": "pin_list"}
+
+
+class Readers:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+
+    @contextlib.contextmanager
+    def seat(self, caller: Caller) -> Iterator[None]:
+        token = caller.identity.id
+        if self.counts.total() >= MAX_READERS or self.counts[token] >= MAX_READERS_PER_TOKEN:
+            message = (
+                f"A gateway has {MAX_READERS} event streams, and a token {MAX_READERS_PER_TOKEN}. Close one."
+            )
+            raise Refusal(message, "limit", rule="event streams", retry_after=5)
+        self.counts[token] += 1
+        try:
+            yield
+        finally:
+            self.counts -= Counter([token])
+
+
+async def readers(_: Host) -> AsyncIterator[Readers]:
+    yield Readers()
+
+
+def may_see(host: Host, caller: Caller, event: Event) -> bool:
+    if caller.id in event.about or _is_granted(host, caller, "audit_query"):
+        return True
+    listing = _LISTED_BY.get(event.kind.partition(".")[0])
+    return listing is not None and _is_granted(host, caller, listing)
+
+
+def _is_granted(host: Host, caller: Caller, tool: str) -> bool:
+    """A grant with a condition, or one that needs approval, does not open a whole stream."""
+    decision = host.policy.verdict(caller, tool).decision
+    return decision is not None and decision.effect == "allow"
