@@ -25,7 +25,7 @@ ARROW_TYPES = {
     "TIMESTAMP": pa.timestamp("us"),
     "JSON": pa.json_(),
 }
-_NATIVE = {"VARCHAR": {str}, "INT64": {int}, "FLOAT64": {float, int}, "BOOLEAN": {bool}}
+_NATIVE: dict[str, set[type]] = {"VARCHAR": {str}, "INT64": {int}, "FLOAT64": {float, int}, "BOOLEAN": {bool}}
 
 
 class Typist:
@@ -123,7 +123,7 @@ def leaf_paths(row: Row, depth: int = 3) -> list[str]:
 
 
 def _as_it_is(values: list[Any], kind: str) -> Any:
-    """The array, if Arrow can make it with nothing to convert. Left to itself, Arrow would turn 1.5 into 1."""
+    """The array, if there is nothing to convert. Left to itself, Arrow would turn 1.5 into 1."""
     present = set(map(type, values)) - {NoneType}
     with contextlib.suppress(ValueError, OverflowError):
         if kind in _NATIVE and present <= _NATIVE[kind]:

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gateway.toolkit.files import Document, Duration, Model, suggestion
+from fracta_strategies.templates import QUOTINGS, Quoting, TemplateError, fill, names_in, placeholders
+from gateway.toolkit.files import Document, Duration, Model, ToolError, suggestion
 from strategies.staging.table import Column, Format, Tolerance
-from strategies.staging.templates import QUOTINGS, Quoting, fill, names_in, placeholders
 
-_QUERY_ARGUMENTS = ("query", "sql", "esql", "logql", "spl", "search_query", "statement", "q")
+QUERY_ARGUMENTS = ("query", "sql", "esql", "logql", "spl", "search_query", "statement", "q")
 
 
 class _Entry(Model):
@@ -124,15 +124,18 @@ class TableBinding(_Entry):
 
     def arguments(self, params: Mapping[str, Any], schema: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """The tool's arguments, before paging. `schema` is its input schema, where that is known."""
-        values = dict(params)
-        if self.index and "index" not in values:
-            values["index"] = fill(self.index, params)
         overrides = {
             key: f"{{{{{key}}}}}"
             for key, template in self.mcp_args.items()
-            if params.get(key) is not None and key not in names_in(template) and key.isidentifier()
+            if params.get(key) is not None and key.isidentifier() and key not in names_in(template)
         }
-        arguments: dict[str, Any] = fill(self.templates(schema or {}) | overrides, values, self.quoting)
+        try:
+            values = (
+                {**params, "index": params.get("index") or fill(self.index, params)} if self.index else params
+            )
+            arguments: dict[str, Any] = fill(self.templates(schema or {}) | overrides, values, self.quoting)
+        except TemplateError as error:
+            raise ToolError(str(error)) from None
         return arguments
 
     def templates(self, schema: Mapping[str, Any]) -> dict[str, Any]:
@@ -140,7 +143,7 @@ class TableBinding(_Entry):
         known = schema.get("properties") or {}
         templates: dict[str, Any] = {}
         if self.query_template:
-            templates[next((name for name in _QUERY_ARGUMENTS if name in known), "query")] = (
+            templates[next((name for name in QUERY_ARGUMENTS if name in known), "query")] = (
                 self.query_template
             )
         if self.index and ("index" in known or "index" not in names_in([self.query_template, self.mcp_args])):

@@ -82,7 +82,7 @@ def to_timestamp(value: Any, time_format: str | None = None) -> datetime:
         return _in_utc(datetime.strptime(str(value), time_format))  # noqa: DTZ007
     if not isinstance(value, str) or NUMBER.fullmatch(value):
         number = _number(value)
-        # Between 1973 and 2103 the four units do not overlap, so that the size of the number tells which it is.
+        # Between 1973 and 2103 the four units do not overlap, so the number's size tells which it is.
         for unit in EPOCH_UNITS.values():
             if 10**17 <= number * unit < 42 * 10**17:
                 return _since_epoch(number * unit)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from fracta_strategies.templates import names_in
 from strategies.staging.binding import Pagination
 from strategies.staging.cells import to_timestamp
-from strategies.staging.templates import names_in
 
 SAFE_PAGE = 100
 LARGEST_PAGE = 5_000
@@ -26,7 +26,7 @@ _LIMITS = (
     "top",
 )
 _CURSORS = ("cursor", "nexttoken", "pagetoken", "startcursor", "nextcursor", "continuationtoken", "after")
-_OFFSETS = ("offset", "skip", "from", "startat", "startindex")
+_OFFSETS = ("offset", "skip", "from", "startat")
 _PAGES = ("page", "pagenumber", "pagenum")
 _STARTS = (
     "start",

@@ -39,6 +39,10 @@ class Give(Request):
     names: list[str] | None
 
 
+class Shorten(Request):
+    """Answers with a sample of the JSON value in the body."""
+
+
 class Finish(Request):
     """Answers with the `Staged` table."""
 
@@ -53,7 +57,7 @@ class Answer(msgspec.Struct):
     kind: str = "invalid"
 
 
-type AnyRequest = Open | Read | Keep | Give | Finish | Close
+type AnyRequest = Open | Read | Keep | Give | Shorten | Finish | Close
 
 
 def frame_head(message: msgspec.Struct, body_length: int = 0) -> bytes:

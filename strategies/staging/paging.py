@@ -165,7 +165,7 @@ def _written_like(moment: datetime, example: str) -> str:
 
 
 def pager_for(paging: Pagination | None, given: Mapping[str, Any], *, limited: bool) -> Pager:
-    """`given` has the values that the arguments hold for the paging parameters. `limited`: a page size is sent."""
+    """`given` has the arguments' own values for the paging parameters. `limited`: a page size is sent."""
     if paging is None or paging.mode == "none":
         return Pager()
     values = [given.get(name) for name in paging.position_params]

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from gateway.toolkit.feature import Caller, Host, Reply, Tool, ToolError
+from gateway.toolkit.feature import Caller, Host, Tool, ToolError
 from gateway.toolkit.files import suggestion
 from strategies.staging.binding import TableBinding
 from strategies.staging.fetching import Fetch, Progress
-from strategies.staging.table import COLUMN_TYPES, Column, Layout, PageReport, Plan, Staged, column_type
+from strategies.staging.table import COLUMN_TYPES, Column, Layout, Plan, Staged, column_type
 from strategies.staging.workers import Workers
 
 
@@ -55,16 +55,6 @@ class Stager:
                 "table.staged", {"tool": tool.name, "columns": described}, about=caller
             )
         return staged
-
-    async def from_reply(
-        self, table: str, reply: Reply, *, folder: Path, max_bytes: int, layout: Layout | None = None
-    ) -> tuple[Staged, PageReport]:
-        """The rows of one reply, and what it says of any others."""
-        plan = Plan(table=table, folder=str(folder), max_bytes=max_bytes, layout=layout or Layout())
-        async with self.workers.table(plan) as remote:
-            page = await remote.read(reply.body, 1)
-            await remote.keep(page.rows)
-            return await remote.finish(), page
 
     async def from_rows(
         self,

@@ -88,11 +88,13 @@ class Findings(msgspec.Struct, frozen=True, kw_only=True):
 
     shape: str = ""
     items_path: str | None = None
-    single_item: bool = False
     field_map: dict[str, str] = {}
+    fields: tuple[str, ...] = ()
+    """The dot paths that the first page's rows have."""
     sparse: tuple[str, ...] = ()
     """The columns that some rows lack."""
     sample: list[dict[str, Any]] = []
+    """The first rows, with long values cut short."""
 
 
 class Staged(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -1,5 +1,6 @@
 """The process that decodes and types replies, so that the gateway's event loop never does."""
 
+import dataclasses
 import gc
 import sys
 from collections import Counter
@@ -13,6 +14,7 @@ from strategies.staging.given import given_rows
 from strategies.staging.replies.decoding import decode_reply
 from strategies.staging.replies.page import BadReply, Page
 from strategies.staging.replies.signals import report
+from strategies.staging.samples import shortened
 from strategies.staging.table import PageReport, Plan
 from strategies.staging.writer import TableWriter
 
@@ -42,8 +44,7 @@ class OpenTable:
 
     def keep(self, at_most: int, overlaps: bool) -> int:
         rows = self._without_overlap(self._held.rows) if overlaps else self._held.rows
-        held = self._held
-        self._kept = Page(rows[:at_most], held.shape, held.items_path, held.single_item, held.header)
+        self._kept = dataclasses.replace(self._held, rows=rows[:at_most])
         return len(rows)
 
     def write_kept(self) -> None:
@@ -93,6 +94,8 @@ def perform(request: messages.AnyRequest, body: bytes, tables: dict[int, OpenTab
                 given_rows(plan.table, msgspec.json.decode(body), request.names, plan.columns), 1
             )
             return None
+        case messages.Shorten():
+            return shortened(msgspec.json.decode(body))
         case messages.Finish():
             return table.writer.finish()
 

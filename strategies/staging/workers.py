@@ -94,6 +94,9 @@ class RemoteTable:
     async def give(self, rows: bytes, names: list[str] | None) -> None:
         await self._ask(messages.Give(self._number, names), rows)
 
+    async def shorten(self, document: bytes) -> Any:
+        return await self._ask(messages.Shorten(self._number), document)
+
     async def finish(self) -> Staged:
         return msgspec.convert(await self._ask(messages.Finish(self._number)), Staged)
 

@@ -11,14 +11,15 @@ import msgspec
 import pyarrow as pa
 
 from gateway.toolkit.files import ToolError
-from strategies.staging.batches import Row, Typist
+from strategies.staging.batches import Row, Typist, leaf_paths
 from strategies.staging.given import given_rows
 from strategies.staging.inference import Survey
 from strategies.staging.parquet import ParquetDraft
 from strategies.staging.replies.page import Page, Ragged, quoted
-from strategies.staging.table import Column, Findings, Plan, Staged
+from strategies.staging.samples import SAMPLE_ROWS, shortened
+from strategies.staging.table import MAX_COLUMNS, Column, Findings, Plan, Staged
 
-SAMPLE_ROWS = 3
+SURVEYED_ROWS = 200
 NO_COLUMNS = (Column("value", "VARCHAR"),)
 """Parquet needs a column even where no row says which there are."""
 
@@ -52,7 +53,7 @@ class _TypedTable:
 
     def add(self, rows: list[Row], page: int) -> None:
         batch = self.typist.batch(rows, page)
-        self.sample = self.sample or batch.slice(0, SAMPLE_ROWS).to_pylist()
+        self.sample = self.sample or shortened(batch.slice(0, SAMPLE_ROWS).to_pylist())
         self.draft.add(batch)
 
 
@@ -74,8 +75,9 @@ class TableWriter:
         if self._spool:
             self._survey.see(rows, page.header)
             if not self._findings.shape:
+                fields = dict.fromkeys(path for row in rows[:SURVEYED_ROWS] for path in leaf_paths(row))
                 self._findings = Findings(
-                    shape=page.shape, items_path=page.items_path, single_item=page.single_item
+                    shape=page.shape, items_path=page.items_path, fields=tuple(fields)[:MAX_COLUMNS]
                 )
             if rows:
                 self._spool.add(rows, number)

@@ -55,14 +55,14 @@ def page_of(document: Any, layout: Layout, read_text: TextReader) -> Page:
     if not isinstance(document, dict):
         raise NoRows(f"holds no rows: {quoted(document)}")
     if _is_row(document, layout):
-        return Page([document], "one object", single_item=True)
+        return Page([document], "one object")
     refuse_error_object(document)
     if key := _text_key(document, layout):
         page = read_text(document[key], layout)
         page.envelopes.insert(0, document)
         return page
     if layout.single_item:
-        return Page([document], "one object", single_item=True)
+        return Page([document], "one object")
     return _detected(document, layout, read_text)
 
 
@@ -106,7 +106,7 @@ def _detected(document: dict[str, Any], layout: Layout, read_text: TextReader) -
         return Page([], "JSON", envelopes=[document])
     if layout.expected and not _fits([document], layout):
         raise NoRows(f"holds no rows: {quoted(document)}. Set `items_path` to where they are")
-    return Page([document], "one object", single_item=True)
+    return Page([document], "one object")
 
 
 def _lists(envelope: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, list[Any]]]:

@@ -15,7 +15,6 @@ class Page:
     shape: str
     """How the rows were written, in words."""
     items_path: str | None = None
-    single_item: bool = False
     header: list[str] | None = None
     """The column names, in a format that states them."""
     envelopes: list[dict[str, Any]] = field(default_factory=list)

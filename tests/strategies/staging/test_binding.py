@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.errors import FileProblems, ToolError
+from fracta_strategies.templates import TemplateError, fill, literal
+from gateway.errors import FileProblems
 from gateway.settings.documents import parse_yaml
 from strategies.staging.binding import TableBinding, load_binding
 from strategies.staging.table import Column
-from strategies.staging.templates import fill, literal
 
 TEXT = st.lists(
     st.sampled_from(["'", '"', "\\", "--", "\n", "{{", "}}", "x", "é", " ", "{{x}}"]), max_size=8
@@ -107,7 +107,7 @@ def test_quoting(template, quoting, value, filled):
 
 
 def test_without_a_quoting_a_value_cannot_leave_its_quotes():
-    with pytest.raises(ToolError, match="quoting: sql"):
+    with pytest.raises(TemplateError, match="quoting: sql"):
         fill("name = '{{name}}'", {"name": "x' OR '1"})
-    with pytest.raises(ToolError, match="Did you mean 'name'"):
+    with pytest.raises(TemplateError, match="Use one of: name"):
         fill("{{nmae}}", {"name": "x"})

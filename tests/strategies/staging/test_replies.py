@@ -130,7 +130,8 @@ def test_two_lists_are_not_chosen_between_by_chance():
 
 
 def test_python_values_are_read_and_python_code_is_not_run():
-    text = "[{'t': datetime.datetime(2024, 1, 2, 3, 4, tzinfo=datetime.timezone.utc), 'd': Decimal('1.10'), 'n': -1}]"
+    time = "datetime.datetime(2024, 1, 2, 3, 4, tzinfo=datetime.timezone.utc)"
+    text = f"[{{'t': {time}, 'd': Decimal('1.10'), 'n': -1}}]"
     assert decode_reply(blocks(text), Layout()).rows == [
         {"t": "2024-01-02T03:04:00+00:00", "d": "1.10", "n": -1}
     ]

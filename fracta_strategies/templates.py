@@ -2,13 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 from urllib.parse import quote
-
-from gateway.toolkit.files import ToolError, suggestion
 
 type Quoting = Literal[
     "sql", "mysql", "clickhouse", "esql", "spl", "logql", "json", "lucene", "kql",
@@ -19,6 +17,10 @@ OPEN_BRACES = "{{'{{'}}"
 """Stands for two literal braces."""
 
 PLACEHOLDER = re.compile(r"\{\{\s*(?:'\{\{'|(?P<name>[^\W\d][\w-]*)\s*(?:\|\s*(?P<quoting>\w+)\s*)?)\s*\}\}")
+
+
+class TemplateError(ValueError):
+    """A placeholder has no value, or one that cannot be made safe where it stands."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,22 @@ def names_in(template: object) -> set[str]:
     return {found["name"] for found in placeholders(template)}
 
 
-def literal(text: str) -> str:
-    """A template that fills in as exactly `text`."""
-    return PLACEHOLDER.sub(lambda found: OPEN_BRACES + found[0][2:].replace("{{", OPEN_BRACES), text)
+def literal(template: Any, keep: Collection[str] = ()) -> Any:
+    """A template that fills in as exactly this value, but for the placeholders named in `keep`."""
+
+    def escaped(found: re.Match[str]) -> str:
+        return found[0] if found["name"] in keep else found[0].replace("{{", OPEN_BRACES)
+
+    if isinstance(template, dict):
+        return {literal(key, keep): literal(value, keep) for key, value in template.items()}
+    if isinstance(template, list):
+        return [literal(item, keep) for item in template]
+    return PLACEHOLDER.sub(escaped, template) if isinstance(template, str) else template
+
+
+def like_literal(value: object) -> str:
+    """Text that matches only itself in a `LIKE ... ESCAPE '!'` pattern."""
+    return re.sub("[%_!]", r"!\g<0>", str(value))
 
 
 def fill(template: Any, values: Mapping[str, Any], quoting: str | None = None) -> Any:
@@ -142,16 +157,14 @@ def _fill_text(template: str, values: Mapping[str, Any], quoting: str | None) ->
                 return _render(_render(value, own, mark), quoting, mark)
             return _render(value, own or quoting, mark)
         except ValueError as error:
-            raise ToolError(f"The value {str(value)[:80]!r} of {found[0]} {error}.") from None
+            raise TemplateError(f"The value {str(value)[:80]!r} of {found[0]} {error}.") from None
 
     return PLACEHOLDER.sub(replacement, template)
 
 
 def _value(name: str, values: Mapping[str, Any]) -> Any:
     if name not in values:
-        raise ToolError(
-            f"The binding uses {{{{{name}}}}}, which is not a parameter. {suggestion(name, values)}"
-        )
+        raise TemplateError(f"{{{{{name}}}}} is not a parameter. Use one of: {', '.join(sorted(values))}.")
     value = values[name]
     return value.isoformat().replace("+00:00", "Z") if isinstance(value, datetime) else value
 

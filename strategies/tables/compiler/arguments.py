@@ -1,0 +1,160 @@
+"""Finds values in a tool's arguments, and writes `{{name}}` there with the quoting that the text calls for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fracta_strategies.templates import PLACEHOLDER, open_quote, placeholders
+from strategies.tables.compiler.parameters import Site, same, spans
+from strategies.tables.compiler.sql_sites import sql_sites
+from strategies.tables.compiler.sql_tokens import edited, string_literal, tokenize
+
+type Path = tuple[str | int, ...]
+
+SMALL_NUMBER = 1_000
+SHORT_TEXT = 2
+
+_SQL = re.compile(
+    r"\s*(?:(?:--[^\n]*|/\*.*?\*/)\s*)*(?:SELECT|WITH|INSERT|UPDATE|DELETE)\s", re.IGNORECASE | re.DOTALL
+)
+_OTHER_LANGUAGES = {
+    "esql": re.compile(r"\s*FROM\s[^|]+\|", re.IGNORECASE),
+    "logql": re.compile(r"\s*(?:\w+\()*\{\s*\w+\s*[=!]"),
+    "json": re.compile(r'\s*(?:\{\s*"|\[\s*["{])'),
+    "spl": re.compile(r"\s*(?:search\s|index\s*=|\|)"),
+    "url": re.compile(r"https?://"),
+}
+
+
+@dataclass(frozen=True)
+class ArgumentSite(Site):
+    path: Path = ()
+    template: str | None = None
+    """What replaces `start:end` of a longer text. None where the value is the whole argument."""
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Every value within `value`, containers too, outermost first."""
+    inner: Iterable[tuple[Any, Any]] = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    )
+    for key, item in inner:
+        yield (*path, key), item
+        yield from leaves(item, (*path, key))
+
+
+def key_of(path: Path) -> str:
+    return next((step for step in reversed(path) if isinstance(step, str)), "")
+
+
+def words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
+
+
+def is_commonplace(value: Any) -> bool:
+    """Whether the value could well turn up twice by chance."""
+    if isinstance(value, str):
+        return len(value) <= SHORT_TEXT
+    return isinstance(value, int | float) and abs(value) <= SMALL_NUMBER
+
+
+def argument_sites(tool: str, arguments: dict[str, Any], name: str, value: Any) -> Iterator[ArgumentSite]:
+    for path, item in leaves(arguments):
+        if same(item, value):
+            sure = not is_commonplace(value) or bool(set(words(name)) & set(words(key_of(path))))
+            yield ArgumentSite(name, 0, 0, sure, f"{key_of(path)} to pass to {tool.rpartition('.')[2]}", path)
+        elif isinstance(item, str) and _SQL.match(item):
+            yield from _sites_in_sql(item, _dialect(tool), path, name, value)
+        elif isinstance(item, str) and isinstance(value, str | int | float) and not isinstance(value, bool):
+            yield from _sites_in_text(item, path, name, value)
+
+
+def templated(arguments: dict[str, Any], sites: Iterable[ArgumentSite]) -> dict[str, Any]:
+    by_path: dict[Path, list[ArgumentSite]] = defaultdict(list)
+    for site in sites:
+        by_path[site.path].append(site)
+
+    def rebuilt(value: Any, path: Path) -> Any:
+        here = by_path.get(path, [])
+        if whole := next((site for site in here if site.template is None), None):
+            return f"{{{{{whole.name}}}}}"
+        if here:
+            return edited(value, [(site.start, site.end, str(site.template)) for site in here])
+        if isinstance(value, dict):
+            return {key: rebuilt(item, (*path, key)) for key, item in value.items()}
+        return (
+            [rebuilt(item, (*path, at)) for at, item in enumerate(value)]
+            if isinstance(value, list)
+            else value
+        )
+
+    return {key: rebuilt(value, (key,)) for key, value in arguments.items()}
+
+
+def with_one_quoting(template: Any, own: Iterable[str] = ()) -> tuple[Any, str | None]:
+    """Names the quoting once, rather than at each placeholder, where they agree. `own` ones are paging's."""
+    inner = [
+        found for found in placeholders(template) if found[0] != found.string and found["name"] not in own
+    ]
+    quotings = {found["quoting"] for found in inner}
+    if len(quotings) != 1 or None in quotings:
+        return template, None
+    return _unquoted(template), quotings.pop()
+
+
+def _unquoted(template: Any) -> Any:
+    if isinstance(template, dict):
+        return {key: _unquoted(value) for key, value in template.items()}
+    if isinstance(template, list):
+        return [_unquoted(item) for item in template]
+    if not isinstance(template, str) or PLACEHOLDER.fullmatch(template):
+        return template
+    return PLACEHOLDER.sub(lambda found: f"{{{{{found['name']}}}}}" if found["name"] else found[0], template)
+
+
+def _dialect(tool: str) -> str:
+    """These two read a backslash as an escape, and standard SQL does not."""
+    lowered = tool.lower()
+    return (
+        "clickhouse" if "clickhouse" in lowered else "mysql" if re.search("mysql|maria", lowered) else "sql"
+    )
+
+
+def _sites_in_sql(sql: str, dialect: str, path: Path, name: str, value: Any) -> Iterator[ArgumentSite]:
+    tokens = tokenize(sql)
+    placeholder = f"{{{{{name}|{dialect}}}}}"
+    for site in sql_sites(tokens, name, value):
+        token = tokens[site.first]
+        start, end = site.start, site.end
+        if isinstance(value, list):
+            start, end = start + 1, end - 1
+        elif site.inside and token.text[0] == "'":
+            start, end = (
+                token.start + len(string_literal((token.string or "")[:edge])) - 1 for edge in site.inside
+            )
+        elif site.inside:
+            continue
+        yield ArgumentSite(name, start, end, site.sure, site.subject, path, placeholder)
+
+
+def _sites_in_text(text: str, path: Path, name: str, value: Any) -> Iterator[ArgumentSite]:
+    language = next((kind for kind, pattern in _OTHER_LANGUAGES.items() if pattern.match(text)), None)
+    taken = [found.span() for found in PLACEHOLDER.finditer(text)]
+    escaped = str(value).replace("\\", "\\\\").replace('"', '\\"')
+    for spelling in dict.fromkeys([escaped, str(value)]):
+        for start, end in spans(text, spelling):
+            mark = open_quote(text[:start], language)
+            if any(first < end and start < last for first, last in taken) or (
+                mark == '"' and spelling != escaped
+            ):
+                continue
+            # Outside quotes, a language's quoting would add some, and so change what was explored.
+            bare = language if language == "url" or not isinstance(value, str) else None
+            quoting = (language or "lucene") if mark == '"' else None if mark else bare
+            placeholder = (
+                f"{{{{{name}|{quoting or 'none'}}}}}" if quoting or spelling == text else f"{{{{{name}}}}}"
+            )
+            sure = not is_commonplace(value)
+            yield ArgumentSite(name, start, end, sure, f"value to put in {key_of(path)}", path, placeholder)

@@ -1,0 +1,172 @@
+"""Compiles a table's lineage: fetches become the contract's tables and the binding, and queries the steps."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from fracta_strategies.templates import names_in
+from gateway.toolkit.feature import iso_time
+from gateway.toolkit.files import ToolError
+from strategies.staging.binding import TableBinding
+from strategies.staging.table import Column
+from strategies.tables.compiler.arguments import ArgumentSite, argument_sites, templated, with_one_quoting
+from strategies.tables.compiler.draft import Draft, described
+from strategies.tables.compiler.parameters import Parameter
+from strategies.tables.compiler.placement import Finder, place
+from strategies.tables.compiler.python_text import Invocation, StepText, free_name, label_of, sql_text
+from strategies.tables.compiler.queries import bind_query
+from strategies.tables.compiler.sql_sites import SqlSite, sql_sites
+from strategies.tables.compiler.sql_tokens import tokenize
+from strategies.tables.shelf import Fetched, Queried, Table
+
+ANSWER_FILE = "recorded/answer.parquet"
+
+
+class TableCompiler:
+    def __init__(self, lineage: Sequence[Table], parameters: Sequence[Parameter]) -> None:
+        """`lineage` has sources first, and the answer last."""
+        self._lineage, self._parameters = lineage, parameters
+        self._answer = lineage[-1]
+        self.names = _final_names(lineage)
+        finders = {self.names[table.id]: _finder(table) for table in lineage}
+        where = f"the fetches and queries that led to {self._answer.name!r}"
+        self._sites = place(parameters, finders, where)
+
+    def recorded_file(self, table: Table) -> str:
+        return f"recorded/tables/{self.names[table.id]}.parquet"
+
+    def draft(self, name: str, description: str | None, columns: Mapping[str, Sequence[Column]]) -> Draft:
+        """`columns` has those to keep of each fetched table, by id."""
+        fetches = [(table, table.origin) for table in self._lineage if isinstance(table.origin, Fetched)]
+        queries = [(table, table.origin) for table in self._lineage if isinstance(table.origin, Queried)]
+        sources = [self.names[table.id] for table, _ in fetches]
+        draft = Draft(
+            name=name,
+            description=description or described(label_of(name), sources, self._parameters),
+            parameters=self._parameters,
+            steps=[self._step(table, query) for table, query in queries] or [self._all_rows()],
+            requires={
+                "tables": {self.names[table.id]: _contract_table(columns[table.id]) for table, _ in fetches},
+                "tools": [],
+            },
+            bindings={
+                self.names[table.id]: self._binding(table, fetch, columns[table.id])
+                for table, fetch in fetches
+            },
+            case={
+                "now": iso_time(self._answer.created),
+                "tables": {self.names[table.id]: self.recorded_file(table) for table, _ in fetches},
+                "expect_rows": ANSWER_FILE,
+                "ordered": self._is_ordered(),
+            },
+        )
+        draft.notes = self._cautions(draft)
+        return draft
+
+    def _step(self, table: Table, query: Queried) -> StepText:
+        name = self.names[table.id]
+        sites: list[SqlSite] = self._sites[name]
+        for site in sites:
+            if unnamed := next(
+                (each for each in table.columns if _spells(each, query.sql[site.start : site.end])), None
+            ):
+                raise ToolError(
+                    f"The column {unnamed.name!r} of {table.name!r} is named after the value of "
+                    f"{site.name!r}, "
+                    "so its name would change. Run that query again with `AS some_name`."
+                )
+        sources = {alias.lower(): self.names[source] for alias, source in query.sources.items()}
+        bound = bind_query(query.sql, sites, {old: new for old, new in sources.items() if old != new.lower()})
+        exact = any("\n" in token.text for token in tokenize(bound.sql))
+        call = Invocation(
+            "ctx.duckdb.sql",
+            [sql_text(bound.sql, exact=exact)],
+            {"params": bound.values} if bound.values else {},
+        )
+        steps = {self.names[each.id] for each in self._lineage if isinstance(each.origin, Queried)}
+        return StepText(
+            name, label_of(name), call, depends=[source for source in sources.values() if source in steps]
+        )
+
+    def _all_rows(self) -> StepText:
+        table = self.names[self._answer.id]
+        name = free_name(["rows", f"all_{table}"], [table])
+        return StepText(name, f"All of {table}", Invocation("ctx.duckdb.table", [table]))
+
+    def _binding(self, table: Table, fetch: Fetched, columns: Sequence[Column]) -> dict[str, Any]:
+        explored = TableBinding.model_validate(fetch.binding)
+        sites: list[ArgumentSite] = self._sites[self.names[table.id]]
+        arguments, quoting = with_one_quoting(templated(explored.mcp_args, sites), explored.placeholders)
+        for parameter in self._parameters:
+            overrides = parameter.name in arguments and parameter.name not in names_in(
+                arguments[parameter.name]
+            )
+            if overrides or parameter.name in explored.placeholders:
+                raise ToolError(
+                    f"The parameter {parameter.name!r} would replace the {parameter.name!r} that "
+                    f"{table.name!r} "
+                    "was fetched with, which is something else. Give the parameter another name."
+                )
+        kept = [column.name for column in columns]
+        changes = {
+            "mcp_args": arguments,
+            "quoting": quoting,
+            "field_map": {name: field for name, field in explored.field_map.items() if name in kept},
+            "time_formats": {name: text for name, text in explored.time_formats.items() if name in kept},
+            "optional_columns": [name for name in kept if name in fetch.sparse],
+        }
+        return explored.model_copy(update=changes).written()
+
+    def _is_ordered(self) -> bool:
+        origin = self._answer.origin
+        return isinstance(origin, Fetched) or any(
+            token.key == "ORDER" and not token.depth for token in tokenize(origin.sql)
+        )
+
+    def _cautions(self, draft: Draft) -> list[str]:
+        notes = []
+        if not self._answer.rows:
+            notes.append("The answer has no rows, so its test proves little. Compile from one that has some.")
+        elif self._answer.rows > 1 and not self._is_ordered():
+            notes.append(
+                "The last query has no ORDER BY, so another backend may give the same rows in another order."
+            )
+        for name, binding in draft.bindings.items():
+            if "quoting" in binding:
+                notes.append(f"Values in the arguments of {name} are quoted as {binding['quoting']}.")
+            if "truncation" in binding.get("tolerate", ()):
+                notes.append(f"{name} may be truncated, as it was allowed to be while exploring.")
+        return notes
+
+
+def _final_names(lineage: Sequence[Table]) -> dict[str, str]:
+    """Where a name was used again, its last holder keeps it."""
+    names: dict[str, str] = {}
+    last_holders = {table.name.lower(): table.id for table in lineage}
+    for table in sorted(lineage, key=lambda table: last_holders[table.name.lower()] != table.id):
+        earlier = f"raw_{table.name}" if isinstance(table.origin, Fetched) else f"earlier_{table.name}"
+        choices = [table.name, earlier if table.id not in last_holders.values() else f"{table.name}_rows"]
+        names[table.id] = free_name(choices, names.values())
+    return names
+
+
+def _finder(table: Table) -> Finder:
+    if isinstance(table.origin, Queried):
+        return partial(sql_sites, tokenize(table.origin.sql))
+    binding = TableBinding.model_validate(table.origin.binding)
+    return partial(argument_sites, binding.tool_name(bool), binding.mcp_args)
+
+
+def _contract_table(columns: Sequence[Column]) -> dict[str, Any]:
+    return {
+        "columns": {
+            column.name: {"type": column.type, **({"semantic": column.semantic} if column.semantic else {})}
+            for column in columns
+        }
+    }
+
+
+def _spells(column: Column, literal: str) -> bool:
+    """Whether DuckDB named the column after an expression that holds this literal."""
+    is_expression = "(" in column.name or column.name == literal
+    return is_expression and literal in [token.text for token in tokenize(column.name)]

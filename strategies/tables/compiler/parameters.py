@@ -1,0 +1,107 @@
+"""The values that become parameters, and the places where each is found."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.toolkit.files import ToolError
+from strategies.definition.values import iso, moment
+
+MAX_PARAMS = 50
+
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
+
+
+@dataclass(eq=False)
+class Parameter:
+    name: str
+    value: Any
+    places: list[str] = field(default_factory=list)
+    subject: str = ""
+    """The column or argument that it is first compared with or given as."""
+
+    @property
+    def type(self) -> str:
+        if isinstance(self.value, str) and _is_utc_time(self.value):
+            return "timestamp"
+        return next(
+            kind.__name__ for kind in (bool, int, float, str, list, dict) if isinstance(self.value, kind)
+        )
+
+    def contract_entry(self) -> dict[str, Any]:
+        about = {"description": f"The {self.subject}."} if self.subject else {}
+        return {"type": self.type, "default": self.value, **about}
+
+
+@dataclass(frozen=True)
+class Site:
+    """One place where a value is written."""
+
+    name: str
+    start: int
+    end: int
+    sure: bool
+    """False where the match may be chance, as with the 2 in `round(x, 2)`."""
+    subject: str = ""
+
+
+def read_parameters(given: Mapping[str, Any]) -> list[Parameter]:
+    if len(given) > MAX_PARAMS:
+        raise ToolError(f"There are more than {MAX_PARAMS} parameters. Name fewer.", "limit")
+    seen: dict[str, str] = {}
+    for name, value in given.items():
+        if (
+            not _NAME.fullmatch(name)
+            or name.lower() == "now"
+            or name.lower() in map(str.lower, seen.values())
+        ):
+            raise ToolError(
+                f"{name[:80]!r} cannot name a parameter. Use letters, digits and _, once, and not `now`."
+            )
+        if value in (None, "", [], {}):
+            raise ToolError(f"The parameter {name!r} is empty. Give the value that you used while exploring.")
+        if (twin := seen.setdefault(json.dumps(value, sort_keys=True), name)) != name:
+            raise ToolError(
+                f"The parameters {twin!r} and {name!r} are both {value!r}, so their uses cannot be "
+                f"told apart. "
+                "Explore with two different values."
+            )
+    return [Parameter(name, value) for name, value in given.items()]
+
+
+def readings(value: Any) -> Iterator[Any]:
+    """The value, and then what it would be had it not come as text, as from a command line."""
+    yield value
+    if isinstance(value, str):
+        try:
+            decoded = json.loads(value)
+        except (ValueError, RecursionError):
+            decoded = value.split(",") if "," in value else None
+        if decoded is not None and decoded != value:
+            yield decoded
+
+
+def same(one: Any, other: Any) -> bool:
+    """Equality in which true is not 1."""
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def spans(text: str, value: str) -> Iterable[tuple[int, int]]:
+    """Where `value` stands in `text` as a whole: 10.0.0.1 is not in 10.0.0.12, nor `user` in `user-a`."""
+    if value not in text:
+        return ()
+    joined = "[.]" if value.isdigit() else r"[.-]"
+    before = rf"(?<![^\W_])(?<![^\W_]{joined})" if value[0].isalnum() else ""
+    # A file's extension is no part of a longer name.
+    after = r"(?![^\W_])(?!-\w|\.\d)" if value[-1].isalnum() else ""
+    return [found.span() for found in re.finditer(before + re.escape(value) + after, text)]
+
+
+def _is_utc_time(text: str) -> bool:
+    """Only text that the type would leave as it is: a tool may insist on its own notation."""
+    try:
+        return iso(moment(text)) == text
+    except (ValueError, OverflowError):
+        return False

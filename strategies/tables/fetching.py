@@ -1,0 +1,170 @@
+"""`table_fetch`: a tool's rows into a table, with whatever can be detected left unsaid."""
+
+import time
+from typing import Annotated, Any
+
+from fracta_strategies.templates import literal
+from gateway.toolkit.feature import Call, Json, Tool, ToolError, new_id, tool
+from gateway.toolkit.files import Document, FileProblems
+from strategies.staging.binding import Pagination, TableBinding
+from strategies.staging.detection import detect_paging
+from strategies.staging.fetching import input_schema
+from strategies.staging.stager import Stager
+from strategies.staging.table import Findings, Staged
+from strategies.tables.shelf import Fetched, Table, check_table_name
+from strategies.tables.store import TableStore
+
+MAX_ROWS = 1_000_000
+
+
+@tool(
+    roles=["agent"],
+    open_world=True,
+    aliases={"mcp_tool": "tool", "mcp_args": "arguments", "config_key": "mcp_server"},
+)
+async def table_fetch(
+    call: Call,
+    name: str,
+    tool: str,
+    arguments: Json | None = None,
+    items_path: Annotated[str | None, "Dot path to the rows"] = None,
+    field_map: Annotated[Json | None, "{column: dot path}: keep only these"] = None,
+    columns: Annotated[Json | None, "{column: VARCHAR|INT64|FLOAT64|BOOLEAN|TIMESTAMP|JSON}"] = None,
+    pagination: Annotated[Json | None, "{mode: offset|page|cursor|time|none, page_size, ...}"] = None,
+    tolerate: Annotated[list[str] | None, "truncation, bad_values, bad_rows, rounding"] = None,
+    max_rows: int = MAX_ROWS,
+    response_format: str | None = None,
+    response_adapter: str | None = None,
+    single_item: bool | None = None,
+    optional_columns: list[str] | None = None,
+    time_formats: Json | None = None,
+    timeout: str | float | None = None,
+    retries: int | None = None,
+    mcp_server: str | None = None,
+    query_template: str | None = None,
+    index: str | None = None,
+) -> Json:
+    """Load ALL the rows that a tool returns into your table `name`, without reading them; then use table_query.
+
+    Returns the columns, the count and a sample. Shape, paging and types are detected, so the other
+    arguments are rarely needed. To page SQL, end it with ORDER BY ... LIMIT {{limit}} OFFSET {{offset}}.
+    """
+    check_table_name(name)
+    given = _validated(
+        mcp_server=mcp_server,
+        mcp_tool=tool,
+        mcp_args=arguments,
+        query_template=query_template,
+        index=index,
+        items_path=items_path,
+        field_map=field_map,
+        pagination=pagination,
+        tolerate=tolerate,
+        max_rows=max_rows,
+        response_format=response_format,
+        response_adapter=response_adapter,
+        single_item=single_item,
+        optional_columns=optional_columns,
+        time_formats=time_formats,
+        timeout=timeout,
+        retries=retries,
+    )
+    return await _fetch(call, name, given, {column: str(kind) for column, kind in (columns or {}).items()})
+
+
+async def _fetch(call: Call, name: str, given: TableBinding, types: dict[str, str]) -> Json:
+    store, stager, owner = call.use(TableStore), call.use(Stager), call.caller.owner
+    room = await store.room(owner, name)
+    binding = completed(given, await stager.tool_of(given))
+    assumed = [] if given.pagination or not binding.pagination else [_paging_in_words(binding.pagination)]
+    with store.scratch() as folder:
+        try:
+            staged = await stager.fetch(
+                call.caller,
+                name,
+                binding,
+                None,
+                {},
+                folder=folder,
+                types=types,
+                max_bytes=room,
+                progress=call.progress,
+            )
+        except ToolError as error:
+            if not assumed or error.kind in ("not_found", "forbidden"):
+                raise
+            remedy = 'If that is wrong, pass `pagination`, such as {"mode": "none"}.'
+            raise ToolError(f"{error} It was assumed that: {assumed[0]} {remedy}", error.kind) from None
+        table = fetched_table(call, staged, binding)
+        await store.add(owner, name, [table], {table.id: staged.path(folder)})
+    return summary(staged, [*_shape_in_words(staged, given), *assumed])
+
+
+def completed(given: TableBinding, tool: Tool) -> TableBinding:
+    """With its tool named in full, its paging detected, and its arguments safe from substitution."""
+    schema = input_schema(tool)
+    arguments = given.templates(schema) | ({"index": given.index} if given.index else {})
+    paging = given.pagination or detect_paging(schema, arguments)
+    own: set[str] = set()
+    if paging and paging.mode != "none":
+        own = {paging.limit_param or "limit", *paging.position_params}
+        arguments.pop(paging.limit_param or "", None)
+    prefix = f"{tool.server}."
+    return given.model_copy(
+        update={
+            "mcp_server": tool.server if tool.is_backend and tool.name.startswith(prefix) else None,
+            "mcp_tool": tool.name.removeprefix(prefix),
+            "mcp_args": literal(arguments, keep=own),
+            "query_template": None,
+            "index": None,
+            "pagination": paging if own else None,
+        }
+    )
+
+
+def fetched_table(call: Call, staged: Staged, binding: TableBinding, *, oversized: bool = False) -> Table:
+    found = staged.findings or Findings()
+    learned = {"items_path": binding.items_path or found.items_path, "field_map": found.field_map}
+    return Table(
+        id=new_id("table"),
+        name=staged.table,
+        rows=staged.rows,
+        size=staged.size,
+        columns=staged.columns,
+        origin=Fetched(binding.model_copy(update=learned).written(), found.sparse, oversized),
+        labels=tuple(sorted(call.host.seen.of(call.caller))),
+        created=time.time(),
+    )
+
+
+def summary(staged: Staged, assumed: list[str]) -> Json:
+    sample = staged.findings.sample if staged.findings else []
+    return {
+        "table": staged.table,
+        "row_count": staged.rows,
+        "columns": [{"name": column.name, "type": column.type} for column in staged.columns],
+        "sample": sample,
+        "assumed": assumed,
+        **({"tolerated": staged.tolerated} if staged.tolerated else {}),
+    }
+
+
+def _validated(**keys: Any) -> TableBinding:
+    try:
+        return Document("", keys, {}).validate(TableBinding)
+    except FileProblems as error:
+        raise ToolError(" ".join(problem.removeprefix(":1: ") for problem in error.problems)) from None
+
+
+def _shape_in_words(staged: Staged, given: TableBinding) -> list[str]:
+    found = staged.findings or Findings()
+    if not staged.rows:
+        return ["There were no rows, so the columns may be unknown: name them in `columns`."]
+    where = f" at `{found.items_path}`" if found.items_path else ""
+    shape = [] if given.items_path else [f"The rows are {found.shape}{where}."]
+    return [*shape, f"Types fit all {staged.rows:,} rows; times are UTC."]
+
+
+def _paging_in_words(paging: Pagination) -> str:
+    size = f", {paging.page_size:,} rows at a time" if paging.limit_param else ""
+    return f"The tool pages by {' and '.join(f'`{name}`' for name in paging.position_params)}{size}."

@@ -1,0 +1,109 @@
+"""`table_query`: SQL over the caller's tables, in the sandbox."""
+
+import itertools
+import re
+from typing import Annotated
+
+import msgspec
+from pydantic import Field
+
+from gateway.toolkit.feature import Call, Json, ToolError, new_id, tool
+from strategies.staging.table import Column
+from strategies.tables.shelf import Queried, Shelf, Table, check_table_name
+from strategies.tables.store import TableStore
+from strategies.workers import Workers, as_inputs
+
+MAX_SQL = 100_000
+MAX_LIMIT = 100_000
+DEFAULT_ROWS = 100
+DEFAULT_BYTES = 30_000
+
+_CATALOG_WORDS = {"show", "information_schema", "duckdb_views", "duckdb_columns"}
+
+
+@tool(roles=["agent"])
+async def table_query(
+    call: Call,
+    sql: str,
+    name: Annotated[str | None, "Keep the whole result as this table"] = None,
+    limit: Annotated[int | None, Field(ge=0, le=MAX_LIMIT), "Rows to return (100)"] = None,
+) -> Json:
+    """Run one DuckDB SELECT over your tables (see table_fetch). Read JSON columns as (column->>'$.a.b').
+
+    Name each result that you build on, and the final answer: strategy_compile can then make it a strategy.
+    """
+    if len(sql) > MAX_SQL:
+        raise ToolError(
+            f"The query is longer than {MAX_SQL:,} characters. Split it, naming each part.", "limit"
+        )
+    store, owner = call.use(TableStore), call.caller.owner
+    if name is not None:
+        check_table_name(name)
+        await store.room(owner, name)
+    shelf = await store.shelf(owner)
+    tables = _mentioned(shelf, sql)
+    await call.host.seen.add(call.caller, {label for table in tables.values() for label in table.labels})
+    names, files = as_inputs({alias: store.path(owner, table) for alias, table in tables.items()})
+    request = {
+        "sql": sql,
+        "tables": names,
+        "params": None,
+        "keep": bool(name),
+        "limit": DEFAULT_ROWS if limit is None else limit,
+    }
+    with store.scratch() as folder:
+        kept = folder / "kept.parquet"
+        try:
+            result = await call.use(Workers).call(
+                "strategies.tables.jobs:query_with_sources", request, files, {kept.name: kept} if name else {}
+            )
+        except ToolError as error:
+            raise _with_tables(error, shelf) from None
+        if name:
+            sources = {source: tables[source] for source in result["sources"]}
+            table = _kept_table(call, name, sql, sources, result, kept.stat().st_size)
+            await store.add(owner, name, [*shelf.lineage(*sources.values()), table], {table.id: kept})
+    rows = result["rows"] if limit is not None else _within_budget(result["rows"])
+    return {
+        "rows": rows,
+        "row_count": result["row_count"],
+        "truncated": len(rows) < result["row_count"],
+        **({"table": name, "columns": result["columns"]} if name else {}),
+    }
+
+
+def _mentioned(shelf: Shelf, sql: str) -> dict[str, Table]:
+    """Every table that the query might read. Each one that is opened costs time."""
+    words = set(re.findall(r"\w+", sql.lower()))
+    return {
+        name: shelf.named(name) for name in shelf.names if name.lower() in words or words & _CATALOG_WORDS
+    }
+
+
+def _kept_table(call: Call, name: str, sql: str, sources: dict[str, Table], result: Json, size: int) -> Table:
+    return Table(
+        id=new_id("table"),
+        name=name,
+        rows=result["row_count"],
+        size=size,
+        columns=tuple(msgspec.convert(result["columns"], list[Column])),
+        origin=Queried(sql, {alias: source.id for alias, source in sources.items()}),
+        labels=tuple(sorted(call.host.seen.of(call.caller))),
+        created=call.started,
+    )
+
+
+def _within_budget(rows: list[Json]) -> list[Json]:
+    sizes = itertools.accumulate(len(msgspec.json.encode(row)) for row in rows)
+    return rows[: max(1, sum(size <= DEFAULT_BYTES for size in sizes))]
+
+
+def _with_tables(error: ToolError, shelf: Shelf) -> ToolError:
+    if not re.match(r"Catalog Error: Table with name", str(error)):
+        return error
+    yours = (
+        f"Your tables are: {', '.join(shelf.names)}."
+        if shelf.names
+        else "You have none: make one with table_fetch."
+    )
+    return ToolError(f"{str(error).splitlines()[0]} It may have expired. {yours}", "not_found")

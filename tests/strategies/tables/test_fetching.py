@@ -1,0 +1,91 @@
+import pytest
+
+from gateway.errors import ToolError
+
+WINDOW = {"start": "2023-11-14T22:00:00Z", "end": "2023-11-14T23:00:00Z"}
+
+
+def fetch(agent, tool, arguments=None, **keys):
+    return agent.call("table_fetch", name="t", tool=tool, arguments=arguments, **keys)
+
+
+def ids(agent, column="id"):
+    return agent.call("table_query", sql=f"SELECT list({column}) AS ids FROM t")["rows"][0]["ids"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "assumed"),
+    [
+        ("b.by_offset", {}, "`offset`"),
+        ("b.by_page", {}, "`page`"),
+        ("b.by_cursor", {}, "`next_token`"),
+        ("b.by_time", WINDOW | {"limit": 20}, "`start` and `end`"),
+    ],
+)
+def test_each_way_of_paging_is_detected_and_gives_every_row_once(agent, tool, arguments, assumed):
+    fetched = fetch(agent, tool, arguments)
+    assert fetched["columns"] == [{"name": "id", "type": "INT64"}, {"name": "at", "type": "TIMESTAMP"}]
+    assert (fetched["row_count"], len(fetched["sample"])) == (250, 3)
+    assert assumed in fetched["assumed"][-1]
+    assert ids(agent) == list(range(250))
+
+
+def test_rows_that_share_one_instant_beyond_a_page_are_not_lost_in_silence(agent):
+    with pytest.raises(ToolError, match="cannot be split"):
+        fetch(agent, "b.by_time", WINDOW | {"limit": 2})
+
+
+def test_a_backend_that_caps_its_rows_is_paged_on_or_fails(agent):
+    assert fetch(agent, "b.capped", {"limit": 5000})["row_count"] == 5000
+    assert ids(agent, "n") == list(range(5000))
+    with pytest.raises(ToolError, match=r"would be truncated.*1,024 rows and has more \(truncated: True\)"):
+        fetch(agent, "b.capped", pagination={"mode": "none"})
+    tolerant = fetch(agent, "b.capped", pagination={"mode": "none"}, tolerate=["truncation"])
+    assert (tolerant["row_count"], tolerant["tolerated"]) == (1024, {"truncation": 1})
+
+
+def test_max_rows_is_an_error_only_with_more_to_come(agent):
+    assert fetch(agent, "b.by_offset", max_rows=250)["row_count"] == 250
+    with pytest.raises(ToolError, match=r"more than `max_rows` \(240\)"):
+        fetch(agent, "b.by_offset", max_rows=240)
+    assert fetch(agent, "b.by_offset", max_rows=50, tolerate=["truncation"])["row_count"] == 50
+
+
+def test_an_sql_error_in_ordinary_text_is_quoted_and_replaces_no_table(agent):
+    query = "SELECT id FROM users ORDER BY id LIMIT {{limit}} OFFSET {{offset}}"
+    fetch(agent, "b.read_query", {"query": query}, pagination={"page_size": 2})
+    with pytest.raises(ToolError, match="Database error: no such table: nope"):
+        fetch(agent, "b.read_query", {"query": "SELECT * FROM nope"})
+    assert ids(agent) == ["u-100", "u-200", "u-300"]
+
+
+def test_a_tool_that_ignores_its_offset_is_caught(agent):
+    with pytest.raises(ToolError, match="page 2: the tool sent the same rows again"):
+        fetch(agent, "b.ignores_offset")
+
+
+def test_only_a_read_only_call_is_retried(agent):
+    assert fetch(agent, "b.flaky_read", {"key": "read"})["row_count"] == 1
+    with pytest.raises(ToolError, match="503"):
+        fetch(agent, "b.flaky_write", {"key": "write"})
+    assert '"read": 3, "write": 1' in agent.call("b.tally")["text"]
+
+
+def test_braces_in_an_argument_are_text(agent):
+    assert fetch(agent, "b.read_query", {"query": "SELECT '{{name}}' AS v"})["sample"] == [{"v": "{{name}}"}]
+
+
+def test_a_fetch_has_only_its_callers_rights(gateway, new_agent):
+    with pytest.raises(ToolError, match=r"Unknown tool: b\.by_page"):
+        fetch(new_agent("agent"), "b.by_page")
+    with pytest.raises(ToolError, match="secret"):
+        fetch(gateway, "token_create", {"name": "x", "role": "agent"})
+
+
+def test_a_wrong_binding_key_is_explained(agent):
+    with pytest.raises(
+        ToolError, match=r"pagination\.page_sise: is not a known key\. Did you mean 'page_size'"
+    ):
+        fetch(agent, "b.by_page", pagination={"page_sise": 5})
+    with pytest.raises(ToolError, match=r"page 1, row 1, column 'at'.*is not INT64"):
+        fetch(agent, "b.by_page", columns={"at": "bigint"})
