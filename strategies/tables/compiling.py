@@ -155,7 +155,7 @@ class Compilation:
         try:
             return dict(await register(self._call.host, self._call.caller, files, origin="compiled"))
         except ToolError as error:
-            if "tests" not in error.details:
+            if "failures" not in error.details:
                 raise
             raise NotReproduced(
                 f"The compiled strategy does not reproduce the explored answer. {error}\n"

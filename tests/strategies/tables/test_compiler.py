@@ -1,0 +1,193 @@
+"""The compiler's pure parts. Whatever they write is run, by DuckDB or by Python."""
+
+import inspect
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import duckdb
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fracta_strategies.templates import fill, like_literal
+from gateway.settings.documents import parse_yaml
+from strategies.tables.compiler.arguments import argument_sites, templated, with_one_quoting
+from strategies.tables.compiler.call_steps import PlainCall
+from strategies.tables.compiler.from_calls import CallCompiler
+from strategies.tables.compiler.parameters import read_parameters
+from strategies.tables.compiler.placement import place
+from strategies.tables.compiler.python_text import source, sql_text
+from strategies.tables.compiler.queries import bind_query
+from strategies.tables.compiler.results import result_of
+from strategies.tables.compiler.sql_layout import laid_out
+from strategies.tables.compiler.sql_sites import sql_sites
+from strategies.tables.compiler.sql_tokens import string_literal, tokenize
+from strategies.tables.yaml_text import yaml_text
+
+AWKWARD = st.lists(
+    st.sampled_from(["'", '"', '"""', "\\", "\n", "\r", " ", "{{v}}", "é", "x", "007", "1e3", "null", ": ", "#"]), max_size=6
+).map("".join)
+
+
+@pytest.fixture(scope="module")
+def database():
+    with duckdb.connect() as connection:
+        connection.execute(
+            """CREATE TABLE t AS SELECT range - 3 AS n, ['ann', 'o''b', 'a%n', 'joann'][range % 4 + 1] AS who,
+                      TIMESTAMP '2024-01-01' + to_days(range::INT) AS seen FROM range(12)"""
+        )
+        yield connection
+
+
+def bound(sql, value):
+    tokens = tokenize(sql)
+    sites = place(read_parameters({"v": value}), {"step": lambda *named: sql_sites(tokens, *named)}, "it")
+    return bind_query(sql, sites["step"], {})
+
+
+def run(database, query, value):
+    scope = {"ctx": SimpleNamespace(params={"v": value}, now=datetime.now(UTC)), "like_literal": like_literal}
+    return database.sql(query.sql, params={name: eval(code, scope) for name, code in query.values.items()}).fetchall()
+
+
+@pytest.mark.parametrize(
+    ("template", "explored", "other"),
+    [
+        ("SELECT n FROM t WHERE who = '{}' -- not 'ann'", "ann", "o'b"),
+        ("SELECT n AS ann FROM t WHERE who IN ('x', '{}')", "ann", "o'b"),
+        ("SELECT n FROM t WHERE who = '{}'", "o'b", "ann"),
+        ("SELECT n FROM t WHERE who = $${}$$", "ann", "joann"),
+        ("SELECT n FROM t WHERE who ILIKE '%{}'", "ann", "o'b"),
+        ("SELECT round(n / 3, 2) AS r, who FROM t WHERE n > {} GROUP BY 1, 2 ORDER BY 2, 1", 2, 5),
+        ("SELECT n - 2 AS m FROM t WHERE n BETWEEN {} AND 2", -2, 0),
+        ("SELECT n FROM t WHERE n > {}", 2.5, 0.5),
+        ("SELECT n FROM t ORDER BY 1 LIMIT {}", 1, 3),
+        ("SELECT n FROM t WHERE seen >= TIMESTAMP '{}'", "2024-01-05", "2024-01-09"),
+        ("SELECT n FROM t WHERE seen >= '{}'", "2024-01-05T00:00:00Z", "2024-01-09T00:00:00Z"),
+        ("SELECT n FROM t WHERE seen >= '{} 12:00:00'", "2024-01-05", "2024-01-09"),
+        ("SELECT n FROM t WHERE seen < DATE '2024-01-01' + INTERVAL {} DAY", 3, 6),
+        ("SELECT n FROM t WHERE seen < DATE '2024-01-01' + INTERVAL '{} days'", 3, 6),
+        ("SELECT n FROM t WHERE seen < now() AND seen < current_date AND n = {}", 3, 6),
+    ],
+)
+def test_a_bound_query_answers_as_if_the_other_value_had_been_written(database, template, explored, other):
+    def written(value):
+        return template.format(str(value).replace("'", "''"))
+
+    query = bound(written(explored), explored)
+    answers = [database.sql(written(value)).fetchall() for value in (explored, other)]
+    assert [run(database, query, explored), run(database, query, other)] == answers
+    assert answers[0] != answers[1]
+    assert "now()" not in query.sql
+
+
+def test_a_list_is_one_parameter(database):
+    query = bound("SELECT DISTINCT who FROM t WHERE who IN ('ann', 'joann')", ["joann", "ann"])
+    assert run(database, query, ["o'b"]) == [("o'b",)]
+
+
+def test_a_value_inside_a_pattern_is_no_pattern(database):
+    query = bound("SELECT DISTINCT who FROM t WHERE who LIKE '%ann%'", "ann")
+    assert run(database, query, "a%n") == [("a%n",)]
+
+
+def test_a_long_query_is_laid_out():
+    sql = (
+        "with recent as (select * from events where kind = 'from x') select r.source_address, "
+        "count(*) filter (where failed) as failures, left(min(u.display_name), 3) as initials from recent r "
+        "left join users u on u.id = r.user_id where r.seen between first_seen and last_seen and "
+        "r.team is distinct from u.team and r.source_address not in (select address from allowed) group by all;"
+    )
+    assert laid_out(sql) == inspect.cleandoc("""
+        WITH recent AS (
+            SELECT *
+            FROM events
+            WHERE kind = 'from x'
+        )
+        SELECT
+            r.source_address,
+            count(*) filter (WHERE failed) AS failures,
+            left(min(u.display_name), 3) AS initials
+        FROM recent r
+        LEFT JOIN users u ON u.id = r.user_id
+        WHERE r.seen BETWEEN first_seen AND last_seen
+          AND r.team IS DISTINCT FROM u.team
+          AND r.source_address NOT IN (SELECT address FROM allowed)
+        GROUP BY ALL
+    """)
+
+
+@settings(max_examples=60)
+@given(text=AWKWARD)
+def test_any_text_survives_being_written_as_sql_python_and_yaml(database, text):
+    sql = laid_out(f"select {string_literal(text)} as v from t limit 1")
+    assert database.sql(eval(source(sql_text(sql, exact="\n" in text), "    "))).fetchall() == [(text,)]
+    assert eval(source({text: [text] * 30})) == {text: [text] * 30}
+    assert parse_yaml(yaml_text({"a": {text: [text]}, "b": text}), "it").data == {"a": {text: [text]}, "b": text}
+
+
+@pytest.mark.parametrize(
+    ("tool", "explored", "refilled"),
+    [
+        ("db.query", "SELECT 1 FROM ann WHERE a = 'ann'", "SELECT 1 FROM ann WHERE a = 'o''\"b'"),
+        ("db.query", "SELECT 1 WHERE a LIKE 'it''s ann%'", "SELECT 1 WHERE a LIKE 'it''s o''\"b%'"),
+        ("clickhouse.run", "SELECT 1 WHERE a = 'ann'", "SELECT 1 WHERE a = 'o\\'\"b'"),
+        ("es.esql", 'FROM logs | WHERE a == "ann"', 'FROM logs | WHERE a == "o\'\\"b"'),
+        ("loki.query", '{job="x"} |= "ann"', '{job="x"} |= "o\'\\"b"'),
+        ("web.get", "https://example.com/ann?x=joann", "https://example.com/o%27%22b?x=joann"),
+        ("logs.read", "exports/ann.csv", "exports/o'\"b.csv"),
+    ],
+)
+def test_a_value_in_a_tools_argument_gets_its_languages_quoting(tool, explored, refilled):
+    arguments = {"q": explored}
+    template, quoting = with_one_quoting(templated(arguments, argument_sites(tool, arguments, "v", "ann")))
+    assert fill(template, {"v": "ann"}, quoting) == arguments
+    assert fill(template, {"v": "o'\"b"}, quoting) == {"q": refilled}
+
+
+def draft_of(*calls, **params):
+    recorded = [
+        PlainCall(number, tool, arguments, True, result_of(result))
+        for number, (tool, arguments, result) in enumerate(calls, 1)
+    ]
+    return CallCompiler(recorded, read_parameters(params)).draft("job", None)
+
+
+def calls_made(draft, results, **params):
+    made, outputs, scope = [], {}, {}
+
+    def call_tool(tool, arguments=None):
+        made.append(arguments)
+        return results[tool]
+
+    exec(draft.files()["strategy.py"], scope)
+    ctx = SimpleNamespace(params=params, mcp=SimpleNamespace(call_tool=call_tool))
+    for step in draft.steps:
+        outputs[step.name] = getattr(scope["Job"](), step.name)(ctx, *(outputs[name] for name in step.takes))
+    return made, outputs["rows"]["rows"]
+
+
+def test_values_flow_whole_as_a_column_and_into_a_query():
+    draft = draft_of(
+        ("s.find", {"name": "ann"}, {"echo": "ann", "count": 10, "hits": [{"id": 7, "ip": "192.0.2.1"}, {"id": 8, "ip": "x"}]}),
+        ("s.details", {"ids": [7, 8], "name": "ann", "limit": 10}, "[{'owner': 'svc-a'}]"),
+        ("s.query", {"sql": "SELECT * FROM t WHERE owner = 'svc-a' AND ip = '192.0.2.1'"}, "a,b\n1,2\n"),
+    )
+    results = {
+        "s.find": {"echo": "other", "count": 99, "hits": [{"id": 1, "ip": "192.0.2.9"}]},
+        "s.details": "[{'owner': \"o'b\"}]",
+        "s.query": "a,b\n3,4\n",
+    }
+    made, rows = calls_made(draft, results)
+    assert made[1:] == [
+        {"ids": [1], "name": "ann", "limit": 10},
+        {"sql": "SELECT * FROM t WHERE owner = 'o''b' AND ip = '192.0.2.9'"},
+    ]
+    assert rows == [{"a": "3", "b": "4"}]
+    assert any("by its position" in note for note in draft.notes)
+
+
+def test_a_value_read_from_prose_stays_constant_and_that_is_said():
+    draft = draft_of(("s.log", {}, "The last commit is abc123."), ("s.show", {"revision": "abc123"}, "A diff."))
+    assert draft.dropped == ["call 1: s.log"]
+    assert "`revision` of show stays a constant" in draft.notes[0]

@@ -1,0 +1,172 @@
+import json
+from collections import Counter
+
+import pytest
+import yaml
+
+from gateway.errors import ToolError
+from tests.strategies.tables.events import EVENTS
+
+HUNT = '''\
+"""Actions of user from events, for a given user and min_calls."""
+
+from fracta_strategies import Strategy, step
+
+
+class ActionsOfUser(Strategy):
+    @step("Own events")
+    def own_events(self, ctx):
+        return ctx.duckdb.sql(
+            """
+            SELECT *
+            FROM events
+            WHERE (identity->>'userName') = $user AND error IS NULL
+            """,
+            params={"user": ctx.params["user"]},
+        )
+
+    @step("Actions", depends=["own_events"])
+    def actions(self, ctx):
+        return ctx.duckdb.sql(
+            """
+            SELECT action, count(*) AS calls
+            FROM own_events
+            GROUP BY 1
+            HAVING count(*) > $min_calls
+            ORDER BY 1
+            """,
+            params={"min_calls": ctx.params["min_calls"]},
+        )
+'''
+
+
+def load_events(agent):
+    agent.call("table_fetch", name="events", tool="logs.read", arguments={"path": "events.json"})
+
+
+def rows(agent, name, **params):
+    run = agent.call("strategy_run", name=name, params=params)
+    assert run["status"] == "complete", run
+    return run["result"]["rows"]
+
+
+def test_a_lineage_becomes_a_strategy_that_a_person_could_have_written(gateway, agent):
+    load_events(agent)
+    agent.call("table_fetch", name="pages", tool="b.by_page")
+    agent.call("table_query", sql="select id as action from pages", name="action")
+    own = "select * from events where (identity->>'userName') = 'ann' and error is null"
+    agent.call("table_query", sql=own, name="own_events")
+    count = "select action, count(*) as calls from own_events group by 1 having count(*) > 1 order by 1"
+    explored = agent.call("table_query", sql=count, name="actions")["rows"]
+
+    words = ["--from", agent.name, "--table", "actions", "-p", "user=ann", "-p", "min_calls=1", "--json"]
+    compiled = json.loads(gateway.cli("strategy", "compile", "actions_of_user", *words).stdout)
+
+    assert compiled["files"]["strategy.py"] == HUNT
+    assert compiled["dropped"] == ["pages", "action"]
+    contract, binding = (yaml.safe_load(compiled["files"][name]) for name in ("contract.yaml", "binding.yaml"))
+    assert contract["params"] == {
+        "user": {"type": "str", "default": "ann", "description": "The userName to look for."},
+        "min_calls": {"type": "int", "default": 1, "description": "The lower bound of count(*)."},
+    }
+    assert list(contract["requires"]["tables"]["events"]["columns"]) == ["identity", "action", "error"]
+    assert binding["source_bindings"]["events"]["optional_columns"] == ["error"]
+    assert rows(agent, "actions_of_user") == explored
+    counts = Counter(e["action"] for e in EVENTS if e["identity"]["userName"] == "o'brien" and "error" not in e)
+    expected = [{"action": action, "calls": n} for action, n in sorted(counts.items())]
+    assert rows(agent, "actions_of_user", user="o'brien") == expected
+    assert rows(agent, "actions_of_user", user="x' OR '1' = '1") == []
+    assert rows(agent, "actions_of_user", min_calls=1000) == []
+
+
+def test_a_value_in_a_backends_sql_is_quoted_and_a_reused_name_is_untangled(agent):
+    query = "SELECT id, name FROM users WHERE name = 'ann' ORDER BY id LIMIT {{limit}} OFFSET {{offset}}"
+    agent.call("table_fetch", name="t", tool="b.read_query", arguments={"query": query})
+    agent.call("table_query", sql="SELECT upper(t.id) AS id FROM t", name="t")
+    agent.call("table_query", sql="SELECT id || '!' AS id FROM t", name="t")
+    compiled = agent.call("strategy_compile", name="id-of", table="t", params={"who": "ann"})
+    assert (compiled["tables"], compiled["steps"]) == (["raw_t"], ["earlier_t", "t"])
+    assert rows(agent, "id-of", who="o'brien") == [{"id": "U-200!"}]
+    assert rows(agent, "id-of", who="' OR ''='") == []
+
+
+def test_what_cannot_be_compiled_is_explained_and_nothing_is_registered(agent):
+    def refusal(sql, **params):
+        agent.call("table_query", sql=sql, name="answer")
+        with pytest.raises(ToolError) as raised:
+            agent.call("strategy_compile", name="never", table="answer", params=params)
+        return str(raised.value)
+
+    assert "does not reproduce" in refusal("SELECT uuidv7()::VARCHAR AS id")
+    assert "'192.0.2.1' of 'ip' is not in" in refusal("SELECT '192.0.2.12' AS ip", ip="192.0.2.1")
+    assert "cannot be told apart" in refusal("SELECT 5 AS n", low=5, high=5)
+    assert "`AS some_name`" in refusal("SELECT upper('ann')", who="ann")
+    with pytest.raises(ToolError, match="nothing to compile"):
+        agent.call("strategy_compile", name="never")
+    with pytest.raises(ToolError, match="You manage no agent"):
+        agent.call("strategy_compile", name="never", owner="operator")
+    with pytest.raises(ToolError):
+        agent.call("strategy_describe", name="never")
+
+
+def test_recorded_calls_become_steps_and_a_write_is_never_run_as_a_test(agent):
+    def tickets():
+        return json.loads(agent.call("b.tally")["text"])["tickets"]
+
+    agent.call("strategy_record", on=True)
+    agent.call("b.by_page")
+    agent.call("b.list_users", team="red")
+    agent.call("b.create_ticket", title="Review team red")
+    agent.call("b.get_logins", user_id="u-200")
+    agent.call("tool_call", name="b.get_logins", arguments={"user_id": "u-100"})
+    assert agent.call("strategy_record", on=False) == {"recording": False, "calls": 5}
+
+    compiled = agent.call("strategy_compile", name="team_logins", params={"team": "red"}, show=True)
+
+    assert compiled["steps"] == ["users", "create_ticket", "logins", "rows"]
+    assert (compiled["dropped"], compiled["writes"]) == (["call 1: b.by_page"], ["create_ticket"])
+    assert 'for item in users["users"]' in compiled["files"]["strategy.py"]
+    assert tickets() == ["Review team red"]
+    assert [row["host"] for row in rows(agent, "team_logins", team="blue")] == ["host-u-300-0", "host-u-300-1"]
+    assert tickets() == ["Review team red", "Review team blue"]
+
+
+CONTRACT = """
+name: denied
+description: Counts denials.
+tags: [test]
+requires:
+  tables:
+    events:
+      columns: {source_ip: {type: VARCHAR}, user_name: {type: VARCHAR}, error: {type: VARCHAR}}
+"""
+CODE = """
+from fracta_strategies import Strategy, step
+
+class Denied(Strategy):
+    @step("Count")
+    def count(self, ctx):
+        return ctx.duckdb.sql("SELECT count(error) AS n, min(user_name) AS who FROM events")
+"""
+
+
+def test_bind_writes_a_binding_that_runs_and_keeps_the_one_that_was_there(gateway):
+    folder = gateway.project / "strategies" / "denied"
+    folder.mkdir(parents=True)
+    (folder / "contract.yaml").write_text(CONTRACT)
+    (folder / "strategy.py").write_text(CODE)
+    gateway.call("gateway_apply")
+
+    gateway.cli("strategy", "bind", "denied", "--server", "logs")
+    written = (folder / "binding.yaml").read_text()
+    assert yaml.safe_load(written)["source_bindings"]["events"]["field_map"] == {
+        "source_ip": "sourceIp",
+        "user_name": "identity.userName",
+    }
+    gateway.call("gateway_apply")
+    assert rows(gateway, "denied") == [{"n": 60, "who": "100%_sure"}]
+
+    refused = gateway.cli("strategy", "bind", "denied", "--server", "b", "--tool", "read_query", check=False)
+    assert refused.returncode and "--force" in refused.stderr
+    assert (folder / "binding.yaml").read_text() == written
+    assert "no such table: events" in gateway.call("strategy_bind", name="denied", server="b")["problems"][0]
