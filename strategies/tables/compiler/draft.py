@@ -32,7 +32,7 @@ class Draft:
             "tags": ["compiled", *["writes"] * bool(self.writes)],
         }
         params = {parameter.name: parameter.contract_entry() for parameter in self.parameters}
-        sections = [
+        sections: list[dict[str, Any]] = [
             head,
             {"params": params} if params else {},
             {"requires": self.requires} if self.requires else {},

@@ -1,13 +1,14 @@
 """Rewrites an explored query as a step's: values are bound, the clock is the run's, tables have their names."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from strategies.tables.compiler.python_text import Code, source
+from strategies.tables.compiler.python_text import Code, free_name, source
 from strategies.tables.compiler.sql_layout import laid_out
 from strategies.tables.compiler.sql_sites import SqlSite
-from strategies.tables.compiler.sql_tokens import Tokens, edited, string_literal, tokenize
+from strategies.tables.compiler.sql_tokens import Tokens, edited, tokenize
 
 type Edit = tuple[int, int, str]
 
@@ -50,43 +51,38 @@ def bind_query(sql: str, sites: Iterable[SqlSite], renamed: Mapping[str, str]) -
 
 
 def _bound(tokens: Tokens, sites: list[SqlSite], values: dict[str, Code]) -> Edit:
+    """Replaces one literal, and adds what to bind there to `values`."""
     site = next((site for site in sites if site.inside is None), sites[0])
-    before, after = tokens.at(site.first - 1), tokens.at(site.first + 1)
-    if site.inside is None:
-        values[site.name] = _parameter(site.name)
-        expression = f"${site.name}"
-    elif before.key in ("LIKE", "ILIKE") and after.key != "ESCAPE":
-        values |= {f"{each.name}_text": Code(f"like_literal({_parameter(each.name)})") for each in sites}
-        return site.start, site.end, _joined(tokens, sites, for_like=True) + " ESCAPE '!'"
+    before, token, after = (tokens.at(site.first + offset) for offset in (-1, 0, 1))
+    is_pattern = bool(site.inside) and before.key in ("LIKE", "ILIKE") and after.key not in ("ESCAPE", "||")
+    if site.inside:
+        code = _f_string(token.string or "", sites, is_pattern=is_pattern)
+        others = [name for name, other in values.items() if other != code]
+        name = free_name([f"{site.name}_{'pattern' if is_pattern else 'text'}"], others)
     else:
-        values |= {each.name: _parameter(each.name) for each in sites}
-        expression = f"({_joined(tokens, sites, for_like=False)})"
-    if before.key == "INTERVAL" and (after.key in _UNITS or tokens[site.first].kind != "string"):
-        return site.start, site.end, f"({expression})"
-    if before.key in _TYPED_LITERALS and tokens[site.first].kind == "string":
-        return before.start, site.end, f"{expression}::{before.key}"
-    return site.start, site.end, " " * (before.end == site.start and before.kind == "word") + expression
+        name, code = site.name, Code(f"ctx.params[{source(site.name)}]")
+    values[name] = code
+    if before.key == "INTERVAL" and (after.key in _UNITS or token.kind != "string"):
+        return site.start, site.end, f"(${name})"
+    if before.key in _TYPED_LITERALS and token.kind == "string":
+        return before.start, site.end, f"${name}::{before.key}"
+    gap = " " * (before.end == site.start and before.kind == "word")
+    return site.start, site.end, f"{gap}${name}" + " ESCAPE '!'" * is_pattern
 
 
-def _joined(tokens: Tokens, sites: list[SqlSite], *, for_like: bool) -> str:
-    """A string that holds values, as its pieces with the bound values between them."""
-    text, position, pieces = tokens[sites[0].first].string or "", 0, []
+def _f_string(text: str, sites: list[SqlSite], *, is_pattern: bool) -> Code:
+    """The expression for a literal that holds values among other text. It is bound whole."""
 
-    def add_text(piece: str) -> None:
-        if piece:
-            pieces.append(string_literal(piece.replace("!", "!!") if for_like else piece))
+    def constant(piece: str) -> str:
+        escaped = json.dumps(piece.replace("!", "!!") if is_pattern else piece, ensure_ascii=False)[1:-1]
+        return escaped.replace("{", "{{").replace("}", "}}")
 
+    position, written = 0, ""
     for (start, end), name in sorted((site.inside, site.name) for site in sites if site.inside):
         if start >= position:
-            add_text(text[position:start])
-            pieces.append(f"${name}_text" if for_like else f"${name}")
-            position = end
-    add_text(text[position:])
-    return " || ".join(pieces if len(pieces) > 1 or for_like else [f"{pieces[0]}::VARCHAR"])
-
-
-def _parameter(name: str) -> Code:
-    return Code(f"ctx.params[{source(name)}]")
+            value = f"like_literal(ctx.params[{name!r}])" if is_pattern else f"ctx.params[{name!r}]"
+            written, position = f"{written}{constant(text[position:start])}{{{value}}}", end
+    return Code(f'f"{written}{constant(text[position:])}"')
 
 
 def _clock_edits(tokens: Tokens) -> Iterator[Edit]:
@@ -101,5 +97,9 @@ def _rename_edits(tokens: Tokens, renamed: Mapping[str, str]) -> Iterator[Edit]:
     for at, token in enumerate(tokens):
         before = tokens.at(at - 1).key
         is_table = before in _BEFORE_TABLE or (before == "," and token.clause in ("FROM", "ON"))
-        if token.name in renamed and (is_table or (tokens.at(at + 1).key == "." and before != ".")):
+        if (
+            token.name
+            and token.name in renamed
+            and (is_table or (tokens.at(at + 1).key == "." and before != "."))
+        ):
             yield token.start, token.end, renamed[token.name]

@@ -25,7 +25,10 @@ from strategies.tables.compiler.sql_tokens import string_literal, tokenize
 from strategies.tables.yaml_text import yaml_text
 
 AWKWARD = st.lists(
-    st.sampled_from(["'", '"', '"""', "\\", "\n", "\r", " ", "{{v}}", "é", "x", "007", "1e3", "null", ": ", "#"]), max_size=6
+    st.sampled_from(
+        ["'", '"', '"""', "\\", "\n", "\r", " ", "{{v}}", "é", "x", "007", "1e3", "null", ": ", "#"]
+    ),
+    max_size=6,
 ).map("".join)
 
 
@@ -47,7 +50,9 @@ def bound(sql, value):
 
 def run(database, query, value):
     scope = {"ctx": SimpleNamespace(params={"v": value}, now=datetime.now(UTC)), "like_literal": like_literal}
-    return database.sql(query.sql, params={name: eval(code, scope) for name, code in query.values.items()}).fetchall()
+    return database.sql(
+        query.sql, params={name: eval(code, scope) for name, code in query.values.items()}
+    ).fetchall()
 
 
 @pytest.mark.parametrize(
@@ -96,7 +101,8 @@ def test_a_long_query_is_laid_out():
         "with recent as (select * from events where kind = 'from x') select r.source_address, "
         "count(*) filter (where failed) as failures, left(min(u.display_name), 3) as initials from recent r "
         "left join users u on u.id = r.user_id where r.seen between first_seen and last_seen and "
-        "r.team is distinct from u.team and r.source_address not in (select address from allowed) group by all;"
+        "r.team is distinct from u.team and r.source_address not in (select address from allowed) "
+        "group by all;"
     )
     assert laid_out(sql) == inspect.cleandoc("""
         WITH recent AS (
@@ -123,7 +129,10 @@ def test_any_text_survives_being_written_as_sql_python_and_yaml(database, text):
     sql = laid_out(f"select {string_literal(text)} as v from t limit 1")
     assert database.sql(eval(source(sql_text(sql, exact="\n" in text), "    "))).fetchall() == [(text,)]
     assert eval(source({text: [text] * 30})) == {text: [text] * 30}
-    assert parse_yaml(yaml_text({"a": {text: [text]}, "b": text}), "it").data == {"a": {text: [text]}, "b": text}
+    assert parse_yaml(yaml_text({"a": {text: [text]}, "b": text}), "it").data == {
+        "a": {text: [text]},
+        "b": text,
+    }
 
 
 @pytest.mark.parametrize(
@@ -169,7 +178,11 @@ def calls_made(draft, results, **params):
 
 def test_values_flow_whole_as_a_column_and_into_a_query():
     draft = draft_of(
-        ("s.find", {"name": "ann"}, {"echo": "ann", "count": 10, "hits": [{"id": 7, "ip": "192.0.2.1"}, {"id": 8, "ip": "x"}]}),
+        (
+            "s.find",
+            {"name": "ann"},
+            {"echo": "ann", "count": 10, "hits": [{"id": 7, "ip": "192.0.2.1"}, {"id": 8, "ip": "x"}]},
+        ),
         ("s.details", {"ids": [7, 8], "name": "ann", "limit": 10}, "[{'owner': 'svc-a'}]"),
         ("s.query", {"sql": "SELECT * FROM t WHERE owner = 'svc-a' AND ip = '192.0.2.1'"}, "a,b\n1,2\n"),
     )
@@ -188,6 +201,8 @@ def test_values_flow_whole_as_a_column_and_into_a_query():
 
 
 def test_a_value_read_from_prose_stays_constant_and_that_is_said():
-    draft = draft_of(("s.log", {}, "The last commit is abc123."), ("s.show", {"revision": "abc123"}, "A diff."))
+    draft = draft_of(
+        ("s.log", {}, "The last commit is abc123."), ("s.show", {"revision": "abc123"}, "A diff.")
+    )
     assert draft.dropped == ["call 1: s.log"]
     assert "`revision` of show stays a constant" in draft.notes[0]

@@ -64,7 +64,9 @@ def test_a_lineage_becomes_a_strategy_that_a_person_could_have_written(gateway, 
 
     assert compiled["files"]["strategy.py"] == HUNT
     assert compiled["dropped"] == ["pages", "action"]
-    contract, binding = (yaml.safe_load(compiled["files"][name]) for name in ("contract.yaml", "binding.yaml"))
+    contract, binding = (
+        yaml.safe_load(compiled["files"][name]) for name in ("contract.yaml", "binding.yaml")
+    )
     assert contract["params"] == {
         "user": {"type": "str", "default": "ann", "description": "The userName to look for."},
         "min_calls": {"type": "int", "default": 1, "description": "The lower bound of count(*)."},
@@ -72,7 +74,9 @@ def test_a_lineage_becomes_a_strategy_that_a_person_could_have_written(gateway, 
     assert list(contract["requires"]["tables"]["events"]["columns"]) == ["identity", "action", "error"]
     assert binding["source_bindings"]["events"]["optional_columns"] == ["error"]
     assert rows(agent, "actions_of_user") == explored
-    counts = Counter(e["action"] for e in EVENTS if e["identity"]["userName"] == "o'brien" and "error" not in e)
+    counts = Counter(
+        e["action"] for e in EVENTS if e["identity"]["userName"] == "o'brien" and "error" not in e
+    )
     expected = [{"action": action, "calls": n} for action, n in sorted(counts.items())]
     assert rows(agent, "actions_of_user", user="o'brien") == expected
     assert rows(agent, "actions_of_user", user="x' OR '1' = '1") == []
@@ -127,7 +131,10 @@ def test_recorded_calls_become_steps_and_a_write_is_never_run_as_a_test(agent):
     assert (compiled["dropped"], compiled["writes"]) == (["call 1: b.by_page"], ["create_ticket"])
     assert 'for item in users["users"]' in compiled["files"]["strategy.py"]
     assert tickets() == ["Review team red"]
-    assert [row["host"] for row in rows(agent, "team_logins", team="blue")] == ["host-u-300-0", "host-u-300-1"]
+    assert [row["host"] for row in rows(agent, "team_logins", team="blue")] == [
+        "host-u-300-0",
+        "host-u-300-1",
+    ]
     assert tickets() == ["Review team red", "Review team blue"]
 
 
