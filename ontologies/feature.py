@@ -13,6 +13,11 @@ from ontologies.cypher.tools import graph_execute, graph_query
 from ontologies.discovery.keeper import EVENTS, Keeper
 from ontologies.protocol.checkpoint import graph_checkpoint
 from ontologies.protocol.ledger import Ledger
+from ontologies.retrieval.encoder import Encoder
+from ontologies.retrieval.index import Index
+from ontologies.retrieval.indexer import Indexer
+from ontologies.retrieval.tool_search import ToolFinder, search_tool
+from ontologies.retrieval.tools import graph_remember, graph_search
 from ontologies.schema.registry import Registry
 from ontologies.schema.tools import graph_extend, graph_reload, graph_schema
 from ontologies.settings import GRAPH, PROTOCOL
@@ -56,6 +61,26 @@ async def _keeper(host: Host) -> AsyncIterator[Keeper]:
     yield Keeper(host, host.use(Graph), host.use(Registry))
 
 
+async def _encoder(host: Host) -> AsyncIterator[Encoder]:
+    encoder = Encoder(host)
+    try:
+        yield encoder
+    finally:
+        await encoder.stop()
+
+
+async def _index(host: Host) -> AsyncIterator[Index]:
+    yield Index(Graph(host.stores.graph, f"{GRAPH_NAME}_search"))
+
+
+async def _indexer(host: Host) -> AsyncIterator[Indexer]:
+    yield Indexer(host, host.use(Index))
+
+
+async def _finder(host: Host) -> AsyncIterator[ToolFinder]:
+    yield ToolFinder(host)
+
+
 async def _discover(host: Host, event: Event) -> None:
     host.use(Keeper).note(event)
 
@@ -89,14 +114,29 @@ feature = Feature(
         graph_path,
         graph_trace,
         graph_checkpoint,
+        graph_remember,
+        graph_search,
+        search_tool,
         graph_execute,
         graph_reload,
     ],
-    services=[_graph, _reader, _registry, _writer, _runner, _ledger, _keeper],
+    services=[
+        _graph,
+        _reader,
+        _registry,
+        _writer,
+        _runner,
+        _ledger,
+        _keeper,
+        _encoder,
+        _index,
+        _indexer,
+        _finder,
+    ],
     sections=[GRAPH],
     role_options=[PROTOCOL],
     guards=[
-        Guard(40, lambda call: call.use(Ledger).guard(call)),
+        Guard(25, lambda call: call.use(Ledger).guard(call)),
         Guard(95, lambda call: call.use(Keeper).guard(call)),
     ],
     observers=[lambda call: call.use(Ledger).observe(call)],
@@ -104,6 +144,9 @@ feature = Feature(
         *(Handler(kind, _discover) for kind in EVENTS),
         Handler("caller.revoked", _forget, everywhere=True),
     ],
-    jobs=[Job(1, lambda host: host.use(Ledger).save(), everywhere=True)],
+    jobs=[
+        Job(1, lambda host: host.use(Ledger).save(), everywhere=True),
+        Job(60, lambda host: host.use(Encoder).rest(), everywhere=True),
+    ],
     checks=[_check],
 )

@@ -1,6 +1,6 @@
 """Reads elements by their keys, and changes from the journal."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from itertools import batched
 from typing import Any
 
@@ -9,8 +9,9 @@ import msgspec
 from ontologies.changes.records import Change, Ref, State, States
 from ontologies.changes.statements import by_kind, keys_of, match, node_pattern
 from ontologies.schema.ontology import Ontology
+from ontologies.schema.shapes import Label
 from ontologies.store.graph import Graph
-from ontologies.store.literals import Rows
+from ontologies.store.literals import Rows, quoted
 
 MAX_ROWS = 20_000
 """Well below the number at which the store cuts a result short in silence."""
@@ -53,6 +54,17 @@ class Reader:
             if other := ontology.identify(labels, keys):
                 edges[(kind, *node, *other) if outgoing else (kind, *other, *node)] = state
         return edges
+
+    async def keys(self, label: Label) -> AsyncIterator[list[Ref]]:
+        """Every node of a label, a page at a time."""
+        after = -1
+        statement = (
+            f"MATCH (n:{quoted(label.name)}) WHERE id(n) > $after "
+            f"RETURN id(n), n.{quoted(label.key)} LIMIT {MAX_ROWS}"
+        )
+        while rows := await self._graph.read(statement, after=after):
+            yield [(label.name, key) for _, key in rows if isinstance(key, str | int)]
+            after = rows[-1][0]
 
     async def change(self, change_id: str) -> Change | None:
         rows = await self._graph.read("MATCH (c:_Change {id: $id}) RETURN properties(c)", id=change_id[:100])

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +36,18 @@ class Graph:
         except StoreGone:
             await self.reachable()
             return (await self.send(text)).rows
+
+    async def read_each(self, statement: str, cases: Sequence[Mapping[str, object]]) -> list[list[list[Any]]]:
+        """One query with several sets of parameters, in one round trip."""
+        from ontologies.store.results import parse
+
+        async with self.client.pipeline(transaction=False) as queries:
+            for parameters in cases:
+                queries.execute_command(
+                    "GRAPH.RO_QUERY", self.name, with_parameters(statement, parameters), "--compact"
+                )
+            replies = await queries.execute()
+        return [(await parse(reply, self.client, self.name, None)).rows for reply in replies]
 
     async def write(self, statement: str, /, **parameters: object) -> list[list[Any]]:
         """Never retried: when the connection is lost, the statement may have been committed."""

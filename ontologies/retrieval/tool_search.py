@@ -1,0 +1,147 @@
+"""Ranks the tools and strategies that a caller may use. They are few enough to rank in memory."""
+
+import asyncio
+import heapq
+import math
+from array import array
+from collections import Counter
+from dataclasses import dataclass
+from itertools import batched
+from typing import Annotated
+
+from pydantic import Field
+
+from gateway.toolkit.feature import Call, Host, Json, ToolError, tool
+from ontologies.retrieval.documents import MAX_EMBEDDED_TEXT
+from ontologies.retrieval.encoder import Encoder, NoModel
+from ontologies.retrieval.relevance import Scale
+from ontologies.retrieval.words import rarity, split_name, terms
+
+MAX_CARDS = 50_000
+MAX_DESCRIPTION = 4_000
+VECTOR_SECONDS = 20
+VECTORS_PER_STEP = 32
+
+_JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "list": "array", "str": "string"}
+
+
+@dataclass
+class _Card:
+    """What is searched of one definition."""
+
+    gist: str
+    counts: Counter[str]
+    vector: "array[float] | None" = None
+
+
+class ToolFinder:
+    def __init__(self, host: Host) -> None:
+        self._host, self._encoder = host, host.use(Encoder)
+        self._cards: dict[tuple[str, str], _Card] = {}
+        self._embedding = asyncio.Lock()
+
+    async def rank(self, query: str, definitions: list[Json], limit: int) -> Json:
+        cards = await asyncio.to_thread(self._cards_of, definitions)
+        vector, about = None, {}
+        try:
+            (asked,) = await self._encoder.encode([query])
+            missing = [card for card in cards if card.vector is None]
+            if (
+                missing
+                and (
+                    await asyncio.wait([self._host.tasks.start(self._embed(missing))], timeout=VECTOR_SECONDS)
+                )[1]
+            ):
+                raise NoModel("the tools' vectors are still being made")
+            vector = asked
+        except NoModel as reason:
+            about = {"note": f"Ranked by words only, because {reason}."}
+        scores = await asyncio.to_thread(_scores, query, vector, cards)
+        for number, definition in enumerate(definitions):
+            scores[number] += query.strip() in (definition["name"], definition["name"].partition(".")[2])
+        best = heapq.nlargest(
+            limit, (number for number, score in enumerate(scores) if score > 0), key=scores.__getitem__
+        )
+        return {"tools": [definitions[number] for number in best], **about}
+
+    def _cards_of(self, definitions: list[Json]) -> list[_Card]:
+        if len(self._cards) > MAX_CARDS:
+            self._cards = {}
+        cards = []
+        for definition in definitions:
+            key = (definition["name"], definition["description"])
+            cards.append(self._cards.get(key) or self._cards.setdefault(key, _card(definition)))
+        return cards
+
+    async def _embed(self, cards: list[_Card]) -> None:
+        async with self._embedding:
+            for group in batched([card for card in cards if card.vector is None], VECTORS_PER_STEP):
+                try:
+                    vectors = await self._encoder.encode([card.gist for card in group])
+                except NoModel:
+                    return
+                for card, vector in zip(group, vectors, strict=True):
+                    card.vector = array("f", vector)
+
+
+@tool(roles=["agent"], read_only=True)
+async def search_tool(
+    call: Call,
+    query: Annotated[str, Field(min_length=1, max_length=4000), "What you want to do"],
+    limit: Annotated[int, Field(ge=1, le=100)] = 5,
+) -> Json:
+    """Finds the tools and strategies, among those you may use, that best fit a task."""
+    definitions = [_definition(found.definition) for found in call.host.tools.allowed(call.caller)]
+    return await call.use(ToolFinder).rank(query, definitions + await _strategies(call), limit)
+
+
+def _definition(listed: Json) -> Json:
+    description = listed.get("description")
+    described = description[:MAX_DESCRIPTION] if isinstance(description, str) else ""
+    return {"name": listed["name"], "description": described, "inputSchema": listed.get("inputSchema", {})}
+
+
+async def _strategies(call: Call) -> list[Json]:
+    if not all(call.host.policy.lists(call.caller, name) for name in ("strategy_list", "strategy_run")):
+        return []
+    try:
+        listed = (await call.invoke("strategy_list", limit=MAX_CARDS))["strategies"]
+    except ToolError:
+        return []
+    return [
+        {
+            "name": strategy["name"],
+            "description": strategy["description"],
+            "inputSchema": _run_schema(strategy),
+            "call_with": "strategy_run",
+        }
+        for strategy in listed
+    ]
+
+
+def _run_schema(strategy: Json) -> Json:
+    """The arguments of strategy_run that run it."""
+    params = strategy["params"]
+    types = {name: {"type": _JSON_TYPES.get(param["type"], param["type"])} for name, param in params.items()}
+    required = [name for name, param in params.items() if param.get("required")]
+    described = {"type": "object", "properties": types, "required": required}
+    return {"type": "object", "properties": {"name": {"const": strategy["name"]}, "params": described}}
+
+
+def _card(definition: Json) -> _Card:
+    server, _, name = definition["name"].rpartition(".")
+    properties = definition["inputSchema"].get("properties")
+    arguments = " ".join(properties) if isinstance(properties, dict) else ""
+    counts = Counter(terms(f"{server} {name} {name} {definition['description']} {arguments}"))
+    return _Card(f"{split_name(name)}: {definition['description']}"[:MAX_EMBEDDED_TEXT], counts)
+
+
+def _scores(query: str, vector: list[float] | None, cards: list[_Card]) -> list[float]:
+    weights = {
+        term: rarity(sum(term in card.counts for card in cards), len(cards)) for term in set(terms(query))
+    }
+    similarities = [math.sumprod(vector, card.vector) if vector and card.vector else None for card in cards]
+    scale = Scale.of(weights, [card.counts for card in cards], [s for s in similarities if s is not None])
+    return [
+        scale.relevance(card.counts, similarity) for card, similarity in zip(cards, similarities, strict=True)
+    ]

@@ -1,0 +1,67 @@
+"""Splits text into the terms that are searched, and scores them with BM25."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+from functools import lru_cache
+
+from py_rust_stemmers import SnowballStemmer
+
+MAX_TERM = 48
+SATURATION = 1.2
+LENGTH_WEIGHT = 0.75
+
+_STOP_LIST = """
+a about an and any are as at be been but by can could did do does for from had has have he her him his how i if
+in into is it its me my of on or our please s she should so some than that the their them then there these they
+this those to us was we were what when where which who whom whose why will with would you your
+"""
+STOP_WORDS = frozenset(_STOP_LIST.split())
+
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_IDENTIFIER = re.compile(r"(?<![a-zA-Z0-9])[a-zA-Z0-9]++(?:[._:@/-][a-zA-Z0-9]++)+")
+_MARKS = re.compile("[\u0300-\u036f]")
+_STEMMER = SnowballStemmer("english")
+
+
+def tokens(text: str) -> list[str]:
+    """Words without accents, in their own case. Scripts that have no spaces go character by character."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _MARKS.sub("", unicodedata.normalize("NFKD", text)))
+    return _TOKEN.findall(text)
+
+
+def terms(text: str) -> list[str]:
+    """Stems, with `listAlerts` also as two words, and `10.8.8.10` also as one."""
+    found = [term for token in tokens(text) for term in _terms_of(token)]
+    identifiers = (name for name in _IDENTIFIER.findall(text) if any(map(str.isdigit, name)))
+    return found + ["x".join(tokens(name)).lower()[:MAX_TERM] for name in identifiers]
+
+
+def split_name(name: str) -> str:
+    """An identifier as words."""
+    return " ".join(word for token in tokens(name) for word in _HUMP.split(token))
+
+
+@lru_cache(maxsize=20_000)
+def _terms_of(token: str) -> tuple[str, ...]:
+    words = dict.fromkeys(word.lower()[:MAX_TERM] for word in (token, *_HUMP.split(token)))
+    return tuple(_STEMMER.stem_word(word) for word in words if word not in STOP_WORDS)
+
+
+def rarity(holders: float, total: int) -> float:
+    """The weight of a term that `holders` of `total` texts hold."""
+    return math.log(1 + (max(total - holders, 0) + 0.5) / (holders + 0.5))
+
+
+def bm25(weights: Mapping[str, float], counts: Counter[str], relative_length: float) -> float:
+    damping = SATURATION * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * relative_length)
+    return sum(
+        weight * counts[term] * (SATURATION + 1) / (counts[term] + damping)
+        for term, weight in weights.items()
+        if term in counts
+    )
