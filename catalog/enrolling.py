@@ -57,8 +57,7 @@ async def server_enrol(
         await _enrol(host, name, server, secrets, replace=replace, keep=keep)
         host.record(call.caller, "server_enrolled", {"name": name, "server": server})
     else:
-        enrolment = host.backends.enrolments.get(name)
-        await host.backends.enrol(name, enrolment and enrolment.server, enrolment.grants if enrolment else {})
+        await _adopt(host, name)
     granted = await call.use(Grants).give(name, grant)
     tools = [tool for tool in host.tools.of(name) if tool.noun == "tool"]
     return {
@@ -150,6 +149,14 @@ async def _enrol(
             )
     if replace:
         await host.use(Grants).forget(name)
+
+
+async def _adopt(host: Host, name: str) -> None:
+    """Readies an existing server for more grants. One from the settings gets an enrolment to hold them."""
+    if enrolment := host.backends.enrolments.get(name):
+        await host.backends.enrol(name, enrolment.server, enrolment.grants)
+    else:
+        await host.backends.enrol(name, None, {})
 
 
 @asynccontextmanager

@@ -67,7 +67,7 @@ def import_file(
     if dry_run:
         show_json(
             {
-                server.name: SecretMover(server.name, {}.get, server.secrets).moved(server.settings)
+                server.name: SecretMover(server.name, lambda _: None, server.secrets).moved(server.settings)
                 for server in servers
             }
         )

@@ -33,7 +33,7 @@ def document_rows(source: Source) -> Iterator[bytes]:
     for document in _documents(text, 1):
         yield from _rows(document, source)
         if not source.options.items_path and document.startswith(b"{"):
-            lists = [key for key, value in _members(document).items() if memoryview(value)[:2] == b"[{"]
+            lists = [key for key, value in _members(document).items() if bytes(value).startswith(b"[{")]
             if len(lists) == 1 and not source.notes:
                 source.notes.append(f"is one row. For the rows inside it, pass items_path={lists[0]!r}.")
 

@@ -117,7 +117,7 @@ def _definition(name: str, shape: type) -> Json:
 
 def _without_null(schema: Json) -> Json:
     """An optional argument as a plain one, which every client can show."""
-    present = next((branch for branch in schema.get("anyOf", ()) if branch.get("type") != "null"), {})
+    present: Json = next((branch for branch in schema.get("anyOf", ()) if branch.get("type") != "null"), {})
     return (
         {"type": "string"}
         | present

@@ -9,4 +9,6 @@ server:
 stores:
   - {uri: "duckdb://{{database}}", type: duckdb, sources: [DuckDB tables]}
 interop: called
-note: A result stops at 1,024 rows or 50,000 characters. SQL cannot reach other files.
+note: >-
+  A result stops at 1,024 rows or 50,000 characters, and SQL cannot reach other files. It cannot open a
+  file in DuckDB 2's default storage format: write it with storage_compatibility_version = 'v1.0.0'.

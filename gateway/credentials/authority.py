@@ -76,9 +76,11 @@ class Authority:
 
     async def _discover(self, context: sdk.StepContext) -> sdk.Discovery:
         discovery = await _steps.discover(context)
-        # The user's browser goes there, so the check on our own requests would miss it.
-        if page := discovery.authorization_server.authorization_endpoint:
-            self._check_origin(page)
+        server = discovery.authorization_server
+        self._check_origin(server.token_endpoint)
+        if self._settings.grant == "authorization_code" and server.authorization_endpoint:
+            # The user's browser goes there, so the check on our own requests would miss it.
+            self._check_origin(server.authorization_endpoint)
         return discovery
 
     def _client(self, issuer: str | None) -> sdk.RegisteredClient | None:

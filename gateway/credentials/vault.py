@@ -1,5 +1,6 @@
 """Keeps tokens encrypted in the state store, and in the clear only in each replica's memory."""
 
+import asyncio
 import logging
 import os
 import time
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 
 LOCK_SECONDS = 60
 PENDING_SECONDS = 600
+MASKED_SECONDS = 3600
+"""How long a replaced token stays masked after it has expired. Masking every old one would slow each call."""
 
 
 class Revoked(ToolError):
@@ -110,7 +113,9 @@ class Vault:
         return self._cipher.decrypt(sealed[:12], sealed[12:], key.encode())
 
     def _absorb(self, key: str) -> None:
-        previous = self._logins.pop(key, None)
+        if previous := self._logins.pop(key, None):
+            linger = max((previous.expires_at or 0) - time.time(), 0) + MASKED_SECONDS
+            asyncio.get_running_loop().call_later(linger, self._unmask, previous)
         if (sealed := self._sealed.get(key)) is None:
             return
         try:
@@ -123,3 +128,8 @@ class Vault:
         if previous is None:
             for watcher in self._watchers:
                 watcher(key)
+
+    def _unmask(self, replaced: Login) -> None:
+        in_use = {secret for login in self._logins.values() for secret in login.secrets}
+        for secret in set(replaced.secrets) - in_use:
+            self._host.masker.forget(secret)

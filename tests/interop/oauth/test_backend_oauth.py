@@ -10,6 +10,7 @@ from tests.interop.oauth.protected import Protected
 from tests.interop.oauth.provider import SERVICE, Provider
 
 REDIRECT = "http://127.0.0.1/callback"
+ENDPOINTS = ("token_endpoint", "authorization_endpoint", "registration_endpoint")
 
 
 @pytest.fixture(scope="module")
@@ -151,14 +152,11 @@ def test_a_token_does_not_follow_an_edited_url(gateway, provider, protected):
 
 
 @pytest.mark.parametrize(
-    "through", ["challenge", "issuer", "token_endpoint", "authorization_endpoint", "registration_endpoint"]
+    "through", ["challenge", "issuer", *ENDPOINTS]
 )
 def test_a_backend_cannot_steer_the_gateway_to_another_host(gateway, protected, through):
     backend, bystander = protected(), protected()
-    endpoints = {
-        key: f"{backend.origin}/x"
-        for key in ("token_endpoint", "authorization_endpoint", "registration_endpoint")
-    }
+    endpoints = dict.fromkeys(("token_endpoint", "authorization_endpoint", "registration_endpoint"), f"{backend.origin}/x")
     backend.own_issuer = endpoints | {"issuer": backend.origin, "code_challenge_methods_supported": ["S256"]}
     backend.metadata["authorization_servers"] = [bystander.origin if through == "issuer" else backend.origin]
     if through == "challenge":
@@ -179,7 +177,7 @@ def test_the_settings_can_allow_another_host(gateway, provider, protected):
 
 def test_a_private_certificate_authority(gateway, protected, tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    options = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1".split()
+    options = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(
         ["openssl", *options, "-out", certificate, "-keyout", key], check=True, capture_output=True
     )

@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "$0")/../../.."
 
-XDG_CACHE_HOME="$PWD/.tools/servers/cache" .venv/bin/python tests/interop/servers/install.py
+XDG_CACHE_HOME="$(realpath .tools)/servers/cache" .venv/bin/python tests/interop/servers/install.py

@@ -4,6 +4,7 @@ import json
 import sqlite3
 import subprocess
 from contextlib import closing
+from functools import partial
 
 import duckdb
 import pytest
@@ -38,7 +39,8 @@ def plant(project):
     (project / "data.csv").write_text("word\nplanted\n")
     entity = {"type": "entity", "name": "planted", "entityType": "word", "observations": []}
     (project / "memory.jsonl").write_text(json.dumps(entity))
-    for connect, name in ((sqlite3.connect, "data.sqlite"), (duckdb.connect, "data.duckdb")):
+    older_duckdb = partial(duckdb.connect, config={"storage_compatibility_version": "v1.0.0"})
+    for connect, name in ((sqlite3.connect, "data.sqlite"), (older_duckdb, "data.duckdb")):
         with closing(connect(project / name)) as database:
             database.execute("CREATE TABLE t AS SELECT 'planted' AS word")
     author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
