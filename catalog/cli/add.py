@@ -11,7 +11,17 @@ import click
 
 from catalog.cli.enrolment import all_option, ask, outcome, replace_option, role_option, with_option
 from catalog.inline_secrets import secret_name
-from gateway.toolkit.cli import Client, Project, ToolError, connect, json_option, note, parse_pairs, show, show_json
+from gateway.toolkit.cli import (
+    Client,
+    Project,
+    ToolError,
+    connect,
+    json_option,
+    note,
+    parse_pairs,
+    show,
+    show_json,
+)
 
 type Json = dict[str, Any]
 
@@ -59,7 +69,11 @@ def add(name: str, target: tuple[str, ...], as_json: bool, **given: Any) -> None
             given["entry"], target = target[0], ()
         if target:
             request |= _address(target) | {"catalog": given["entry"], "with": options}
-            if "command" in request and not os.environ.get("FRACTA_URL") and Path.cwd() != Project.find().root:
+            if (
+                "command" in request
+                and not os.environ.get("FRACTA_URL")
+                and Path.cwd() != Project.find().root
+            ):
                 request["settings"].setdefault("cwd", os.getcwd())
         elif given["entry"] or options or given["replace"] or not _exists(client, name):
             request |= {"catalog": given["entry"] or name, "with": options}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from functools import partial
 
-from catalog.files.dates import iso_date
+from catalog.files.dates import ISO, iso_date
 from catalog.files.request import DecimalMark, Options, Unreadable
 
 type Parser = Callable[[str], object]
@@ -14,6 +14,7 @@ MAX_DIGITS = 15
 """Longer whole numbers are identifiers, which clients that use doubles would round."""
 
 _BOOLEANS = {"true": True, "false": False}
+_INTEGER = re.compile(rf"0|-?[1-9][0-9]{{0,{MAX_DIGITS - 2}}}")
 _ADDRESS = re.compile(r"\d{1,3}(\.\d{3}){3}")
 _WIDE = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 _NUMBERS = {
@@ -28,6 +29,8 @@ _NUMBERS = {
 
 
 def _number(text: str, mark: DecimalMark) -> int | Decimal | None:
+    if _INTEGER.fullmatch(text):
+        return int(text)
     found = _NUMBERS[mark].fullmatch(text if text.isascii() else text.translate(_WIDE))
     if not found or (mark == "," and _ADDRESS.fullmatch(text)):
         return None
@@ -46,6 +49,8 @@ _PARSERS: dict[str, Parser] = {
     "dmy": partial(iso_date, order="dmy"),
     "mdy": partial(iso_date, order="mdy"),
 }
+_PLAIN = ((_INTEGER, {".", ","}), (ISO, {"dmy", "mdy"}))
+"""The commonest columns, on which rival readings agree without being tried."""
 _RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
 
 
@@ -65,10 +70,13 @@ class Column:
         """A value on which the remaining readings differ."""
 
     def observe(self, values: Iterable[str]) -> None:
-        for value in dict.fromkeys(values):
-            if not value:
-                continue
-            self.filled = True
+        distinct = dict.fromkeys(filter(None, values))
+        self.filled = self.filled or bool(distinct)
+        for plain, readings in _PLAIN:
+            if distinct and self.readings and all(map(plain.fullmatch, distinct)):
+                self.readings &= readings
+                return
+        for value in distinct:
             if not self.readings:
                 return
             parsed = {key: result for key in self.readings if (result := _PARSERS[key](value)) is not None}

@@ -1,4 +1,4 @@
-"""CSV and its relatives, in two passes: one to learn the columns, one to convert them."""
+"""CSV and its relatives, in two passes where one batch cannot hold it: to learn the columns, then to convert."""
 
 import csv
 import re
@@ -12,7 +12,7 @@ from catalog.files.layout import Record, column_names, find_delimiter, find_head
 from catalog.files.request import Unreadable
 from catalog.files.source import MAX_LINE, Source
 
-SAMPLE_LINES = 200
+SAMPLE_LINES = 60
 BATCH = 2_000
 
 csv.field_size_limit(MAX_LINE)
@@ -30,8 +30,11 @@ def csv_rows(source: Source) -> Iterator[bytes]:
         return
     header = _header(sample, source)
     columns = [Column(name, source.options) for name in column_names(header.cells)]
-    for batch in batched(_body(source, delimiter, header, source.notes), BATCH):
-        for column, values in zip(columns, zip(*batch, strict=True), strict=True):
+    batches = 0
+    last: tuple[list[str], ...] = ()
+    for last in batched(_body(source, delimiter, header, source.notes), BATCH):
+        batches += 1
+        for column, values in zip(columns, zip(*last, strict=True), strict=True):
             column.observe(values)
     kept = [
         (index, column.name, parse)
@@ -40,7 +43,7 @@ def csv_rows(source: Source) -> Iterator[bytes]:
         )
         if column.filled or header.cells[index]
     ]
-    for cells in _body(source, delimiter, header, []):
+    for cells in _body(source, delimiter, header, []) if batches > 1 else last:
         yield _encode({name: _value(cells[index], parse) for index, name, parse in kept})
 
 

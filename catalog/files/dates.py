@@ -5,6 +5,9 @@ from datetime import date
 
 from catalog.files.request import DateOrder
 
+ISO = re.compile(r"\d{4}-\d\d-\d\d(?:T\d\d:\d\d:\d\d(?:\.\d+)?Z?)?", re.ASCII)
+"""Already spelled as it would be returned."""
+
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
     spelling: number
@@ -33,6 +36,8 @@ _SPELLINGS = [
 
 def iso_date(text: str, order: DateOrder) -> str | None:
     """None if `text` is no date in that order."""
+    if ISO.fullmatch(text):
+        return text
     for spelling in _SPELLINGS:
         if found := spelling.fullmatch(text):
             try:

@@ -40,6 +40,9 @@ def document_rows(source: Source) -> Iterator[bytes]:
 
 def line_rows(source: Source) -> Iterator[bytes]:
     for number, line in enumerate(source.lines(), 1):
+        if number == 1 and line.strip() in ("[", "{"):  # One document after all, spread over lines.
+            yield from document_rows(source)
+            return
         for document in _documents(line, number):
             yield from _rows(document, source)
 

@@ -28,6 +28,8 @@ class Record(NamedTuple):
 
     @property
     def reach(self) -> int:
+        if self.cells[-1]:
+            return len(self.cells)
         return max(index for index, cell in enumerate(self.cells, 1) if cell)
 
     @property
@@ -50,7 +52,7 @@ def records(lines: Iterable[str], delimiter: str, *, whole: bool = True) -> Iter
         for row in reader:
             if ended and whole:
                 raise Unreadable(f"line {line} opens a quote that is never closed. Close it or export again.")
-            cells = [cell.strip() for cell in row]
+            cells = list(map(str.strip, row))
             if any(cells) and not (len(cells) == 1 and _FENCE.fullmatch(cells[0])):
                 yield Record(line, cells)
             line = reader.line_num + 1
@@ -70,8 +72,11 @@ def find_delimiter(head: Sequence[str]) -> str:
         )
         return (agreeing / widths.total(), width) if agreeing > widths[1] or agreeing > 1 else (0, 0)
 
-    best = max(DELIMITERS, key=score)
-    return best if score(best)[0] else ","
+    text = "".join(head)
+    scores = {delimiter: score(delimiter) for delimiter in DELIMITERS if delimiter in text}
+    return max(
+        (delimiter for delimiter in scores if scores[delimiter][0]), key=scores.__getitem__, default=","
+    )
 
 
 def find_header(sample: Sequence[Record]) -> Record:

@@ -103,7 +103,12 @@ class Vault:
     async def take(self, key: str) -> str | None:
         """What `hold` kept, once."""
         sealed = await self._host.state.getdel(f"fracta:oauth:pending:{key}")
-        return self._unseal(key, bytes.fromhex(str(sealed))).decode() if sealed else None
+        try:
+            return self._unseal(key, bytes.fromhex(str(sealed))).decode() if sealed else None
+        except InvalidTag:
+            raise ToolError(
+                "A replica with another key began this login. Give all replicas one FRACTA_HOME."
+            ) from None
 
     def _seal(self, key: str, data: bytes) -> bytes:
         nonce = os.urandom(12)

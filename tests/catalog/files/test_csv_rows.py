@@ -125,3 +125,8 @@ def test_any_text_survives(read, table, delimiter):
     csv.writer(written, delimiter=delimiter).writerows([["a", "b", "c"], *table])
     rows = read(f"{abs(hash(written.getvalue()))}.csv", written.getvalue())["rows"]
     assert [list(row.values()) for row in rows] == table
+
+
+def test_a_value_far_down_a_long_file_settles_its_column(read):
+    page = read("a.csv", "n,day\n" + "1,01/02/2024\n" * 4_500 + "x,13/02/2024\n", limit=1)
+    assert (page["rows"], page["total"]) == ([{"n": "1", "day": "2024-02-01"}], 4_501)

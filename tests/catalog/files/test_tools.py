@@ -23,6 +23,7 @@ LINES = "".join(f"{json.dumps(row)}\n" for row in ROWS)
         ("a.json", "// export\n" + json.dumps(ROWS)[:-1] + ",\n]"),
         ("a.json", "".join(json.dumps(row, indent=1) for row in ROWS)),
         ("a.json", LINES),
+        ("a.jsonl", json.dumps(ROWS, indent=2)),
         ("a.JSONL", "\ufeff" + LINES.replace("\n", "\r\n\r\n")),
         ("a.ndjson.gz", gzip.compress(LINES.encode())),
     ],

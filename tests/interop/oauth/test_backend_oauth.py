@@ -1,10 +1,14 @@
+import shutil
 import subprocess
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from gateway.errors import ToolError
+from gateway.stores.embedded import binaries
 from tests.harness import FRACTA, eventually
 from tests.interop.oauth.protected import Protected
 from tests.interop.oauth.provider import SERVICE, Provider
@@ -110,18 +114,77 @@ def test_five_calls_that_meet_an_expired_token_share_one_refresh_which_is_stored
     assert [token for token in provider.state()["issued"] if token.encode() in stored] == []
 
 
+@pytest.fixture
+def replicas(start_gateway):
+    def share_keyring(project):
+        (project.parent / "home").mkdir(mode=0o700)
+        shutil.copy(pair[0].home / "keyring", project.parent / "home")
+
+    with tempfile.TemporaryDirectory() as folder:
+        socket = Path(folder, "state")
+        command = [
+            binaries() / "redis-server",
+            "--port",
+            "0",
+            "--unixsocket",
+            socket,
+            "--locale-collate",
+            "C",
+        ]
+        store, pair = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL), []
+        try:
+            eventually(socket.exists)
+            settings = {"stores": {"state": f"unix://{socket}"}}
+            key = {"FRACTA_KEY": "k" * 44}
+            pair.append(start_gateway(settings, env=key))
+            pair.append(start_gateway(settings, env=key, prepare=share_keyring))
+            yield pair
+        finally:
+            for replica in pair:
+                replica.stop()
+            store.kill()
+            store.wait()
+
+
+def test_replicas_share_one_refresh(replicas, provider, protected):
+    backend = protected()
+    enrol(replicas[0], "both", backend, issuer=provider.issuer, client_id="public")
+    url = replicas[0].call("server_login", server="both", redirect_uri=REDIRECT)["url"]
+    replicas[1].call("server_login", server="both", callback=provider.approve(url, "ann"))
+    eventually(lambda: all("both.whoami" in str(replica.operator.tools()) for replica in replicas))
+    before = refreshes(provider)
+    backend.expire_tokens()
+    with ThreadPoolExecutor(6) as pool:
+        users = list(pool.map(lambda replica: replica.call("both.whoami")["user"], replicas * 3))
+    assert (users, refreshes(provider)) == (["ann"] * 6, before + 1)
+
+
+def test_a_login_that_the_issuer_has_revoked_asks_for_another(gateway, provider, protected):
+    backend = protected()
+    enrol(gateway, "ended", backend, issuer=provider.issuer, client_id="public")
+    log_in(gateway, provider, "ended", "ann")
+    with provider.browser() as browser:
+        form = {"client_id": "public", "token": provider.state()["issued"][-1]}
+        browser.post(f"{provider.issuer}/token/revocation", data=form).raise_for_status()
+    backend.expire_tokens()
+    with pytest.raises(ToolError, match=r"invalid_grant.*fracta login ended"):
+        gateway.call("ended.whoami")
+    log_in(gateway, provider, "ended", "bob")
+    assert gateway.call("ended.whoami")["user"] == "bob"
+
+
 def test_a_token_is_renewed_before_the_server_would_reject_it(gateway, provider, protected):
     backend = protected()
     enrol(gateway, "brief", backend, issuer=provider.issuer, client_id="public")
+    before = refreshes(provider)
     provider.state(lifetime=4)
     log_in(gateway, provider, "brief", "ann")
     provider.state(lifetime=3600)
-    short = set(backend.tokens)
     time.sleep(2)
     backend.tokens.clear()
     gateway.call("brief.whoami")
-    assert backend.tokens - short
-    assert len(backend.tokens) == 1
+    assert backend.tokens == {provider.state()["issued"][-2]}
+    assert refreshes(provider) > before
 
 
 def test_each_caller_has_its_own_login(gateway, provider, protected):
@@ -151,12 +214,10 @@ def test_a_token_does_not_follow_an_edited_url(gateway, provider, protected):
     assert elsewhere.tokens == set()
 
 
-@pytest.mark.parametrize(
-    "through", ["challenge", "issuer", *ENDPOINTS]
-)
+@pytest.mark.parametrize("through", ["challenge", "issuer", *ENDPOINTS])
 def test_a_backend_cannot_steer_the_gateway_to_another_host(gateway, protected, through):
     backend, bystander = protected(), protected()
-    endpoints = dict.fromkeys(("token_endpoint", "authorization_endpoint", "registration_endpoint"), f"{backend.origin}/x")
+    endpoints = dict.fromkeys(ENDPOINTS, f"{backend.origin}/x")
     backend.own_issuer = endpoints | {"issuer": backend.origin, "code_challenge_methods_supported": ["S256"]}
     backend.metadata["authorization_servers"] = [bystander.origin if through == "issuer" else backend.origin]
     if through == "challenge":
@@ -177,10 +238,20 @@ def test_the_settings_can_allow_another_host(gateway, provider, protected):
 
 def test_a_private_certificate_authority(gateway, protected, tmp_path):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    options = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run(
-        ["openssl", *options, "-out", certificate, "-keyout", key], check=True, capture_output=True
-    )
+    command = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-out",
+        certificate,
+        "-keyout",
+        key,
+    ]
+    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*command, *names], check=True, capture_output=True)
     tls = (certificate, key, certificate)
     with Provider(tls=tls) as provider:
         backend = protected(provider, tls)
