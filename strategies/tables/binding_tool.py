@@ -36,7 +36,7 @@ async def strategy_bind(
 
     Returns the `binding` as YAML, the `path` in the project where it belongs, and its `problems`.
     """
-    described = await call.invoke("strategy_describe", name=name)
+    described = await call.invoke("strategy_describe", name=name, files=True)
     contract = Contract.model_validate(described["contract"])
     tables = {
         title: [Column(key, column.type, column.semantic) for key, column in needed.columns.items()]

@@ -162,7 +162,6 @@ def test_bind_writes_a_binding_that_runs_and_keeps_the_one_that_was_there(gatewa
     folder.mkdir(parents=True)
     (folder / "contract.yaml").write_text(CONTRACT)
     (folder / "strategy.py").write_text(CODE)
-    gateway.call("gateway_apply")
 
     gateway.cli("strategy", "bind", "denied", "--server", "logs")
     written = (folder / "binding.yaml").read_text()
@@ -170,7 +169,6 @@ def test_bind_writes_a_binding_that_runs_and_keeps_the_one_that_was_there(gatewa
         "source_ip": "sourceIp",
         "user_name": "identity.userName",
     }
-    gateway.call("gateway_apply")
     assert rows(gateway, "denied") == [{"n": 60, "who": "100%_sure"}]
 
     refused = gateway.cli("strategy", "bind", "denied", "--server", "b", "--tool", "read_query", check=False)
