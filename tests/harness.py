@@ -59,6 +59,7 @@ class Gateway:
         self.env = {name: value for name, value in os.environ.items() if name.startswith(PASSED_ON)}
         self.env |= {"HOME": str(user), "FRACTA_HOME": str(self.home), **(env or {})}
         self.process = None
+        self.launcher = []
         self.write_settings(settings or {})
 
     def __enter__(self):
@@ -81,7 +82,7 @@ class Gateway:
         port = ["--port", self.url.rpartition(":")[2]] if self.process else []
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [FRACTA, "serve", *port],
+                [*self.launcher, FRACTA, "serve", *port],
                 cwd=self.project,
                 env=self.env,
                 stdin=subprocess.DEVNULL,
@@ -89,7 +90,7 @@ class Gateway:
                 stderr=log,
             )
         try:
-            eventually(self._is_ready, 120)
+            eventually(self.is_ready, 120)
         except BaseException:
             self.stop()
             raise
@@ -149,7 +150,7 @@ class Gateway:
     def audit(self, where="true"):
         return self.call("audit_query", sql=f"SELECT * FROM audit WHERE {where} ORDER BY time")["rows"]
 
-    def _is_ready(self):
+    def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
         try:
             running = json.loads((self.home / "gateway.json").read_text())

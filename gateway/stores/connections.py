@@ -33,10 +33,14 @@ MAX_SOCKET_PATH = 90
 class Stores:
     state: Redis
     graph: Redis
-    graph_url: str
+    urls: dict[str, str]
     embedded: dict[str, EmbeddedStore]
     private: tuple[Path, ...]
     """The folders to hide from child processes: `FRACTA_HOME` and wherever the sockets are."""
+
+    @property
+    def graph_url(self) -> str:
+        return self.urls["graph"]
 
 
 def connect(url: str, **options: Any) -> Redis:
@@ -81,7 +85,7 @@ async def open_stores(
         for store in embedded.values():
             supervisors.start(store.supervise())
         stack.push_async_callback(supervisors.stop)
-        yield Stores(clients["state"], clients["graph"], urls["graph"], embedded, (project.home, sockets))
+        yield Stores(clients["state"], clients["graph"], urls, embedded, (project.home, sockets))
 
 
 async def _check_format(name: str, client: Redis, store: EmbeddedStore | None) -> None:

@@ -47,6 +47,14 @@ def call(request, line):
         write('{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}')
     elif name == "environment":
         return result({"names": sorted(os.environ), "key_length": len(os.environ.get("KEY", ""))})
+    elif name == "note_down":
+        with open(arguments["path"], "a") as notes:
+            notes.write(arguments["tag"] + "\n")
+    elif name == "flood":
+        params = {"progressToken": request["params"]["_meta"]["progressToken"], "message": "x" * 50_000}
+        for step in range(arguments["count"]):
+            write(json.dumps({"method": "notifications/progress", "params": params | {"progress": step}}))
+        state["note"] = "flooded"
     elif name == "grandchild":
         return result({"pid": subprocess.Popen(["sleep", "600"]).pid})
     elif name == "read_file":

@@ -1,0 +1,70 @@
+"""Puts a backup in place of a stopped gateway's state. What was there is set aside, never deleted."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from gateway.backup import archive, dumps
+from gateway.errors import ToolError
+from gateway.features import installed_features
+from gateway.ids import new_id
+from gateway.instance import Instance, lock_stores, make_home
+from gateway.processes import Processes
+from gateway.project import Project
+from gateway.settings.loading import SettingsReader
+from gateway.settings.model import StoreSettings
+from gateway.stores.connections import open_stores
+
+
+def restore(project: Project, path: Path, *, replace: bool) -> Path | None:
+    """Returns where the earlier state now is, if there was any."""
+    if Instance.find(project):
+        raise ToolError("A gateway is running on this state. End it first: fracta stop", "conflict")
+    stores = SettingsReader(installed_features()).read(project.config).stores
+    make_home(project)
+    lock = lock_stores(project)
+    present = _contents(project.home)
+    if present and not replace:
+        raise ToolError(
+            f"{project.home} already holds state. With --force, that is set aside first.", "conflict"
+        )
+    unpacked, aside = (project.home / archive.FOLDER / new_id(name) for name in ("unpacked", "replaced"))
+    unpacked.mkdir(mode=0o700, parents=True)
+    try:
+        archive.unpack(path, unpacked)
+        _move(present, aside)
+        try:
+            _move(_contents(unpacked / "home"), project.home)
+            with contextlib.closing(Processes(lock)) as processes:
+                asyncio.run(_load_stores(project, stores, processes, unpacked / "stores"))
+        except BaseException:
+            _move(_contents(project.home), unpacked / "failed")
+            _move([aside / entry.name for entry in present], project.home)
+            raise
+    finally:
+        shutil.rmtree(unpacked, ignore_errors=True)
+        os.close(lock)
+    return aside if present else None
+
+
+async def _load_stores(project: Project, settings: StoreSettings, processes: Processes, folder: Path) -> None:
+    async with open_stores(project, settings, processes) as stores:
+        for name, url in stores.urls.items():
+            if not await asyncio.to_thread(dumps.is_empty, url):
+                raise ToolError(
+                    f"The external {name} store holds Fracta's keys. Restore into an empty one.", "conflict"
+                )
+        for name, url in stores.urls.items():
+            await asyncio.to_thread(dumps.load, url, folder / f"{name}.dump")
+
+
+def _contents(home: Path) -> list[Path]:
+    return [entry for entry in home.iterdir() if entry.name not in archive.OF_THE_MOMENT]
+
+
+def _move(entries: list[Path], folder: Path) -> None:
+    for entry in entries:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        entry.rename(folder / entry.name)

@@ -1,0 +1,1 @@
+"""`fracta demo`: the whole loop in a scratch project, played by two scripted MCP clients."""
