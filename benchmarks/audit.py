@@ -30,7 +30,7 @@ from tests.harness import Gateway
 ROWS = int(os.environ.get("FRACTA_BENCH_ROWS", 10_000_000))
 ROWS_PER_ARCHIVE = 25_000
 """What one full segment holds: the most files that the default settings make of these rows."""
-ROUNDS = 5
+ROUNDS = 3
 CALLS_PER_ROUND = 5000
 
 QUERIES = {
@@ -43,7 +43,7 @@ QUERIES = {
 
 _VARIED = """
 SELECT template.* REPLACE (
-    'call_' || printf('%011x', i) || md5(i::TEXT)[:14] AS id,
+    'call_' || hex(i + 1099511627776) || hex(hash(i)) AS id,
     TIMESTAMPTZ '2026-01-01' + to_milliseconds(i * 100) AS time,
     'agent-' || hash(i, 1) % 200 AS caller,
     'server' || hash(i, 2) % 8 AS server,
@@ -51,7 +51,8 @@ SELECT template.* REPLACE (
     '{"query":"host-' || hash(i, 4) % 100000 || '","limit":100}' AS arguments,
     CASE hash(i, 5) % 50 WHEN 0 THEN 'denied' WHEN 1 THEN 'error' ELSE 'ok' END AS outcome,
     (hash(i, 6) % 200000) / 1000 AS duration_ms,
-    md5(i || 'a') || md5(i || 'b') AS result_digest, md5(i || 'c') AS mac, md5(i || 'd') AS end_mac
+    concat(hex(hash(i, 7)), hex(hash(i, 8)), hex(hash(i, 9)), hex(hash(i, 10))) AS result_digest,
+    hex(hash(i, 11)) || hex(hash(i, 12)) AS mac, hex(hash(i, 13)) || hex(hash(i, 14)) AS end_mac
 ) FROM range($first, $last) AS numbers(i), template
 """
 
@@ -117,6 +118,7 @@ def measure_recording(folder: Path) -> Path:
 def generate_archives(sample: Path, folder: Path) -> None:
     """Rows shaped like the sample's, whose MACs are random: they are for querying, not for verifying."""
     with duckdb.connect() as database:
+        database.execute("SET enable_progress_bar = false")
         database.execute(f"CREATE TABLE template AS {segment_rows([sample])}")
         for first in range(0, ROWS, ROWS_PER_ARCHIVE):
             path = folder / f"generated-{first:012}.{stamp(time.time())}.parquet"

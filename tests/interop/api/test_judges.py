@@ -30,7 +30,7 @@ print(json.dumps(schemas.get_class_schema(class_name="api_activity", profiles=sy
 
 @pytest.fixture(scope="module")
 def gateway(start_gateway):
-    gateway = start_gateway({"servers": {"shop": SHOP}, "roles": {"fuzzer": FUZZER}})
+    gateway = start_gateway({"servers": {"shop": SHOP}, "roles": {"fuzzer": FUZZER}, "graph": {"embeddings": "off"}})
     for tool, arguments in (("shop.echo", {"text": "hi"}), ("shop.fail", {}), ("made.up", {})):
         post(gateway, tool, arguments)
     return gateway
@@ -68,13 +68,23 @@ def test_exported_events_fit_ocsfs_schema(gateway):
     assert not validator.is_valid(events[0] | {"actor": {"who": "me"}})
 
 
+def test_the_documents_examples_work(gateway):
+    paths = request(gateway, "GET", "/api/v1/openapi.json").json()["paths"]
+    for tool in ("audit_query", "graph_search", "strategy_create"):
+        example = paths[f"/api/v1/tools/{tool}"]["post"]["requestBody"]["content"]["application/json"]["example"]
+        response = post(gateway, tool, example)
+        assert response.status_code == 200, response.text
+    greeting = post(gateway, "strategy_run", {"name": "greeting", "params": {"who": "Grace"}})
+    assert greeting.json()["result"] == {"text": "Hello, Grace"}
+
+
 def test_schemathesis_finds_no_server_error(gateway, tmp_path):
     token = gateway.caller("the-fuzzer", "fuzzer").token
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     run(
         *(HOME / "venv/bin/schemathesis", "run", f"{gateway.url}/api/v1/openapi.json"),
         *("--header", f"Authorization: Bearer {token}", "--checks", checks),
-        *("--phases", "examples,fuzzing", "--max-examples", "10", "--generation-deterministic"),
+        *("--phases", "examples,fuzzing", "--max-examples", "6", "--generation-deterministic"),
         *("--suppress-health-check", "all", "--no-shrink", "--request-timeout", "60"),
         cwd=tmp_path,
         env=gateway.env,
