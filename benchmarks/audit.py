@@ -38,7 +38,7 @@ QUERIES = {
     "latency by server": "SELECT server, avg(duration_ms), max(duration_ms) FROM audit GROUP BY 1 ORDER BY 1",
     "one caller's refusals": "FROM audit WHERE caller = 'agent-7' AND outcome = 'denied' ORDER BY time DESC LIMIT 100",
     "search of arguments": "SELECT count(*) FROM audit WHERE contains(arguments, 'host-4711')",
-    "the newest page": "FROM audit ORDER BY time DESC LIMIT 100",
+    "a page of one hour": "FROM audit WHERE time < '2026-01-01 01:00Z' ORDER BY time DESC LIMIT 100",
 }
 
 _VARIED = """
