@@ -78,6 +78,7 @@ def test_the_documents_examples_work(gateway):
     assert greeting.json()["result"] == {"text": "Hello, Grace"}
 
 
+@pytest.mark.timeout(600)
 def test_schemathesis_finds_no_server_error(gateway, tmp_path):
     token = gateway.caller("the-fuzzer", "fuzzer").token
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
