@@ -94,10 +94,8 @@ def _nodes(tree: object) -> Iterator[dict[str, Any]]:
 
 
 def _page(database: duckdb.DuckDBPyConnection, query: Query, order: str) -> dict[str, Any]:
-    # The line breaks end a trailing comment.
-    paged = (
-        f"FROM (\n{_without_semicolons(query.sql)}\n) {order} LIMIT {query.limit + 1} OFFSET {query.offset}"
-    )
+    # The line break ends a trailing comment.
+    paged = f"FROM ({_without_semicolons(query.sql)}\n) {order} LIMIT {query.limit + 1} OFFSET {query.offset}"
     result = database.execute(paged, query.params or None)
     columns = [{"name": name, "type": str(kind)} for name, kind, *_ in result.description]
     names = [column["name"] for column in columns]

@@ -30,7 +30,9 @@ print(json.dumps(schemas.get_class_schema(class_name="api_activity", profiles=sy
 
 @pytest.fixture(scope="module")
 def gateway(start_gateway):
-    gateway = start_gateway({"servers": {"shop": SHOP}, "roles": {"fuzzer": FUZZER}, "graph": {"embeddings": "off"}})
+    gateway = start_gateway(
+        {"servers": {"shop": SHOP}, "roles": {"fuzzer": FUZZER}, "graph": {"embeddings": "off"}}
+    )
     for tool, arguments in (("shop.echo", {"text": "hi"}), ("shop.fail", {}), ("made.up", {})):
         post(gateway, tool, arguments)
     return gateway
@@ -71,7 +73,9 @@ def test_exported_events_fit_ocsfs_schema(gateway):
 def test_the_documents_examples_work(gateway):
     paths = request(gateway, "GET", "/api/v1/openapi.json").json()["paths"]
     for tool in ("audit_query", "graph_search", "strategy_create"):
-        example = paths[f"/api/v1/tools/{tool}"]["post"]["requestBody"]["content"]["application/json"]["example"]
+        example = paths[f"/api/v1/tools/{tool}"]["post"]["requestBody"]["content"]["application/json"][
+            "example"
+        ]
         response = post(gateway, tool, example)
         assert response.status_code == 200, response.text
     greeting = post(gateway, "strategy_run", {"name": "greeting", "params": {"who": "Grace"}})
