@@ -79,9 +79,7 @@ def add(name: str, target: tuple[str, ...], as_json: bool, **given: Any) -> None
             request |= {"catalog": given["entry"] or name, "with": options}
             if entry := entries.get(request["catalog"]):
                 request["with"] = _completed(client, name, entry, options)
-                note(
-                    f"Starting {entry['runs']}, from the {entry['source']} catalog. {entry['note']}".rstrip()
-                )
+                note(f"The {entry['source']} catalog's entry runs {entry['runs']}. {entry['note']}".rstrip())
         result = client.call("server_enrol", **request)
     if as_json:
         show_json(result)

@@ -88,7 +88,8 @@ class Server:
             given = {key: value for key, value in arguments.items() if value is not None}
             data = msgspec.json.encode(run(msgspec.convert(given, shape, strict=False)))
         except msgspec.ValidationError as error:
-            return _failure(f"{name} failed: {error}. Correct the arguments.")
+            known = ", ".join(field.name for field in msgspec.structs.fields(shape))
+            return _failure(f"{name} failed: {error}. Correct the arguments, which are: {known}.")
         except Unreadable as error:
             return _failure(f"{name} failed: {error}")
         return {"content": [{"type": "text", "text": data.decode()}], "structuredContent": msgspec.Raw(data)}

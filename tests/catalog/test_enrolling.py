@@ -178,3 +178,10 @@ def test_enrolments_and_grants_last(gateway, agent):
     gateway.call("server_enrol", name="lasting", access="all", **notes())
     gateway.restart()
     assert agent.call("lasting.erase")["text"] == TOKEN[::-1]
+
+
+def test_with_oidc_a_role_must_be_named(gateway):
+    gateway.apply(oidc={"issuer": gateway.url, "audience": "fracta"})
+    with pytest.raises(ToolError, match="--role"):
+        gateway.call("server_enrol", name="written")
+    assert gateway.call("server_enrol", name="written", roles=["reader"])["granted"]
