@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ontologies.changes.records import Change, Ref, State, States
+from ontologies.changes.records import HISTORY, Change, Ref, State, States
 from ontologies.changes.statements import by_kind, keys_of, match, node_pattern
 from ontologies.schema.ontology import Ontology
 from ontologies.schema.shapes import Label
@@ -55,14 +55,14 @@ class Reader:
                 edges[(kind, *node, *other) if outgoing else (kind, *other, *node)] = state
         return edges
 
-    async def keys(self, label: Label) -> AsyncIterator[list[Ref]]:
-        """Every node of a label, a page at a time."""
+    async def written_since(self, label: Label, sequence: int) -> AsyncIterator[list[Ref]]:
+        """The nodes of a label that this change or a later one wrote, a page at a time."""
         after = -1
         statement = (
-            f"MATCH (n:{quoted(label.name)}) WHERE id(n) > $after "
+            f"MATCH (n:{quoted(label.name)}) WHERE id(n) > $after AND last(n.{HISTORY}) >= $sequence "
             f"RETURN id(n), n.{quoted(label.key)} LIMIT {MAX_ROWS}"
         )
-        while rows := await self._graph.read(statement, after=after):
+        while rows := await self._graph.read(statement, after=after, sequence=sequence):
             yield [(label.name, key) for _, key in rows if isinstance(key, str | int)]
             after = rows[-1][0]
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Any
 
 from gateway.toolkit.feature import Json
@@ -109,8 +110,9 @@ class Reversal:
                     ref, "was kept, because it has been written since", live[-1].change if live else None
                 )
         if live or not was_created:
-            newest = live[-1].change.sequence if live else 0
-            rewound[HISTORY] = [number for number in state.get(HISTORY, []) if number <= newest] or None
+            dead = {step.change.sequence for step in steps if not step.is_live}
+            kept = list(dropwhile(dead.__contains__, reversed(state.get(HISTORY, []))))
+            rewound[HISTORY] = kept[::-1] or None
         return rewound, was_created and not live and is_bare
 
     def _steps(self, ref: Ref, history: list[int]) -> list[Step]:

@@ -1,22 +1,20 @@
 """Checks writing Cypher against the ontology, as far as its text tells what it will write."""
 
-from gateway.toolkit.feature import Caller, Json, ToolError
+from gateway.toolkit.feature import Caller, ToolError
 from ontologies.changes.records import STAMPS
 from ontologies.changes.validation import checked, unknown_property
-from ontologies.cypher.screen import Statement
-from ontologies.cypher.writes import COMPUTED, Element, Reading
+from ontologies.cypher.writes import COMPUTED, Element
 from ontologies.schema.ontology import Ontology
 from ontologies.schema.shapes import Label, Relation, Shape
 
 
-def check_writes(ontology: Ontology, caller: Caller, statement: Statement, params: Json) -> list[Label]:
-    """Returns the labels that it may change."""
-    elements = Reading(statement.tokens, params).elements()
+def check_writes(ontology: Ontology, caller: Caller, elements: list[Element]) -> list[Label]:
+    """Returns the labels that the statement may change."""
     if internal := [name for element in elements for name in element.names if name.startswith("_")]:
         raise ToolError(f"{internal[0]} belongs to the gateway. Read it with graph_query.", "forbidden")
     changed = []
     for element in (element for element in elements if element.is_new or element.is_changed):
-        if not element.names:
+        if not (element.names or _is_own_edge(ontology, caller, element)):
             raise ToolError("Give a label or type to each node and edge that the Cypher writes or deletes.")
         for name in element.names:
             shape = ontology.relation(name) if element.is_edge else ontology.label(name)
@@ -28,6 +26,13 @@ def check_writes(ontology: Ontology, caller: Caller, statement: Statement, param
                 raise ToolError(f"{error}\nValid shape: {shape.outline()}.") from None
             changed.append(shape)
     return [shape for shape in changed if isinstance(shape, Label)]
+
+
+def _is_own_edge(ontology: Ontology, caller: Caller, element: Element) -> bool:
+    """An edge of any type may be deleted from a node that the caller may write."""
+    labels = [ontology.label(name) for end in element.ends for name in end.names]
+    is_deleted = not (element.is_new or element.written or element.is_opaque)
+    return is_deleted and any(label.reserved_for(caller) is None for label in labels)
 
 
 def _check(shape: Shape, element: Element) -> None:

@@ -58,8 +58,13 @@ class Runner:
         self._graph = Graph(connect_store(host.stores.graph_url, parser_class=_BoundedParser), graph.name)
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
 
-    async def run(self, statement: Statement, params: Json, limit: int, *, writes: bool = False) -> "Result":
-        text = with_parameters(statement.text if writes else statement.limited(limit + 1), params)
+    async def read(self, statement: Statement, params: Json, limit: int) -> "Result":
+        return await self._run(with_parameters(statement.limited(limit + 1), params), limit, writes=False)
+
+    async def write(self, text: str, params: Json, limit: int) -> "Result":
+        return await self._run(with_parameters(text, params), limit, writes=True)
+
+    async def _run(self, text: str, limit: int, *, writes: bool) -> "Result":
         # A caller that gives up must not free its slot, or end the watch, while the store still works.
         await self._slots.acquire()
         running = self._host.tasks.start(self._watched(text, limit, writes))

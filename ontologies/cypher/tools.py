@@ -9,6 +9,8 @@ from ontologies.changes.writer import Draft, Writer
 from ontologies.cypher.conformance import check_writes
 from ontologies.cypher.runner import OVERRUN_SECONDS, Runner
 from ontologies.cypher.screen import screen
+from ontologies.cypher.stamping import stamped, stamps
+from ontologies.cypher.writes import Reading
 from ontologies.protocol.ledger import Ledger
 from ontologies.schema.registry import Registry
 from ontologies.settings import GRAPH
@@ -26,7 +28,7 @@ async def graph_query(
     """Reads the shared graph with openCypher, for example MATCH (c:Claim) RETURN c.text. See graph_schema."""
     statement = screen(cypher, may_write=False)
     await call.use(Registry).current()
-    return _table(await call.use(Runner).run(statement, params or {}, limit))
+    return _table(await call.use(Runner).read(statement, params or {}, limit))
 
 
 @tool(destructive=True, aliases={"query": "cypher"})
@@ -38,11 +40,12 @@ async def graph_execute(
     It cannot be undone, so prefer graph_update.
     """
     statement = screen(cypher, may_write=True)
+    reading = Reading(statement.tokens, params or {})
     writer, ledger = call.use(Writer), call.use(Ledger)
     debt = await ledger.debt(call.caller)
 
     async def prepare(draft: Draft) -> None:
-        labels = check_writes(draft.ontology, call.caller, statement, params or {})
+        labels = check_writes(draft.ontology, call.caller, reading.elements)
         for label in labels:
             await call.use(Registry).prepare(label)
         draft.change.labels, draft.change.reads = [label.name for label in labels], debt.calls
@@ -50,7 +53,8 @@ async def graph_execute(
     # The record comes first, so that no write goes unattributed.
     async with writer.turns.take(call.host.settings[GRAPH].timeout + OVERRUN_SECONDS):
         draft = await writer.commit(call, "execute", prepare)
-        result = await call.use(Runner).run(statement, params or {}, limit, writes=True)
+        text, values = stamped(statement.text, reading), (params or {}) | stamps(draft.change)
+        result = await call.use(Runner).write(text, values, limit)
     if result.statistics:
         await ledger.settle(call.caller, debt)
     return _table(result) | {"change_id": draft.change.id, "statistics": result.statistics}

@@ -12,6 +12,7 @@ from ontologies.cypher.screen import WRITING
 from ontologies.cypher.tokens import END, Token
 
 _CLAUSES = WRITING | {"MATCH", "WITH", "UNWIND", "RETURN", "CALL", "UNION", "WHERE", "ON"}
+_CLAUSES |= {"AS", "OPTIONAL", "ORDER", "SKIP", "LIMIT"}
 _CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None}
 COMPUTED: Any = object()
 """Stands for a value that only running the query would tell."""
@@ -31,31 +32,72 @@ class Element:
     ends: "list[Element]" = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Clause:
+    """One that creates or changes elements."""
+
+    keyword: str
+    end: int
+    """Where its text ends."""
+    variables: list[str]
+
+
 class Reading:
     def __init__(self, tokens: list[Token], params: Json) -> None:
         self._tokens, self._params = tokens, params
         self._position = 0
         self._variables: dict[str, Element] = {}
-        self._elements: list[Element] = []
+        self._written: list[str] = []
+        self.elements: list[Element] = []
+        self.clauses: list[Clause] = []
+        self.unnamed: dict[int, str] = {}
+        """A variable for each new element that has none, by where in the text it would stand."""
+        self._read()
 
-    def elements(self) -> list[Element]:
+    def _read(self) -> None:
         while (token := self._take()) is not END:
             if token.code in (".", ":"):
                 self._skip_name()
             elif token.code in ("MATCH", "CREATE", "MERGE") and self._peek().code != "SET":
-                self._each(partial(self._pattern, creates=token.code != "MATCH"))
+                self._clause(token.code, partial(self._pattern, creates=token.code != "MATCH"))
             elif token.code in ("SET", "REMOVE", "DELETE"):
-                self._each(self._assignment)
-            elif token.code == "AS":
-                self._alias()
-        return self._elements
+                self._clause(token.code, self._assignment)
+            elif token.code == "WITH" and self._peek(-2).code not in ("STARTS", "ENDS"):
+                self._project()
+            elif token.code == "UNION":
+                self._variables = {}
+            elif token.name and (self._peek(-2).code == "AS" or self._is_loop_variable()):
+                self._variables[token.name] = Element(is_edge=False)
 
-    def _alias(self) -> None:
-        """`WITH n AS m` carries what is known of n. Any other expression yields something unknown."""
-        opener, source = self._peek(-3), self._peek(-2)
-        is_plain = opener.code in ("WITH", ",", "DISTINCT") and source.name in self._variables
-        alias = self._take().name
-        self._variables[alias] = self._variables[source.name] if is_plain else self._new(is_edge=False)
+    def _clause(self, keyword: str, read_item: Callable[[], None]) -> None:
+        self._written = []
+        self._each(read_item)
+        if self._written and keyword != "DELETE":
+            last = self._peek(-1)
+            self.clauses.append(
+                Clause(keyword, last.start + len(last.text), list(dict.fromkeys(self._written)))
+            )
+
+    def _is_loop_variable(self) -> bool:
+        return (self._peek(-3).code, self._peek(-2).code) == ("FOREACH", "(")
+
+    def _project(self) -> None:
+        """After WITH, what is known of a variable lasts only if it is passed on as it is."""
+        kept: dict[str, Element] = {}
+
+        def item() -> None:
+            start = self._position
+            self._value()
+            source = self._tokens[start] if self._position == start + 1 else END
+            name = self._take().name if self._accept("AS") else source.name
+            if source.code == "*":
+                kept.update(self._variables)
+            elif name:
+                kept[name] = self._variables.get(source.name) or Element(is_edge=False)
+
+        self._accept("DISTINCT")
+        self._each(item)
+        self._variables = kept
 
     def _pattern(self, creates: bool) -> None:
         if self._peek(1).code == "=":
@@ -74,12 +116,17 @@ class Reading:
             node = following
 
     def _element(self, creates: bool) -> Element:
-        is_edge = self._take().code == "["
+        opener = self._take()
+        is_edge = opener.code == "["
         variable = self._take().name if self._peek().name else ""
         element = self._variables.get(variable)
         if element is None or (creates and self._peek().code == ":"):
             element = self._new(is_edge)
             element.is_new = creates
+            if creates:
+                self._written.append(
+                    variable or self.unnamed.setdefault(opener.start + 1, f"_new{opener.start}")
+                )
         if variable:
             self._variables[variable] = element
         while self._accept(":") or self._accept("|"):
@@ -93,8 +140,10 @@ class Reading:
         return element
 
     def _assignment(self) -> None:
-        target = self._variables.get(self._take().name) or self._new(is_edge=False)
+        self._written.append(self._take().name)
+        target = self._variables.get(self._written[-1]) or Element(is_edge=False)
         target.is_changed = True
+        self.elements.append(target)
         if self._accept("."):
             name = self._take().name
             target.written[name] = self._value() if self._accept("=") else None
@@ -135,8 +184,8 @@ class Reading:
             read()
 
     def _new(self, is_edge: bool) -> Element:
-        self._elements.append(Element(is_edge))
-        return self._elements[-1]
+        self.elements.append(Element(is_edge))
+        return self.elements[-1]
 
     def _skip_name(self) -> None:
         if self._peek().name and self._peek(-2).kind != "number":

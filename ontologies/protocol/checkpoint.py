@@ -25,7 +25,7 @@ async def graph_checkpoint(
     """
     whose, ledger = managed(call, caller), call.use(Ledger)
     ontology, debt = await call.use(Registry).current(), await ledger.debt(whose)
-    gaps = [_unrecorded(debt, enforced=ledger.mode(whose) == "enforce")] if debt.reads else []
+    gaps = [_unrecorded(debt, is_overdue=ledger.is_overdue(whose, debt))] if debt.reads else []
     written = await call.use(Reader).labels_written(whose.id)
     truncated = False
     for family, rule in ontology.rules():
@@ -41,20 +41,20 @@ async def graph_checkpoint(
     }
 
 
-def _unrecorded(debt: Debt, *, enforced: bool) -> Json:
+def _unrecorded(debt: Debt, *, is_overdue: bool) -> Json:
     return {
         "rule": "unrecorded_reads",
-        "severity": "error" if enforced else "warning",
+        "severity": "error" if is_overdue else "warning",
         "description": f"Backend data was read ({debt.reads} times) and nothing has been recorded since.",
         "suggested_action": REMEDY,
-        "blocking": enforced,
+        "blocking": is_overdue,
     }
 
 
 async def _gaps(call: Call, whose: Caller, rule: Rule, written: set[str]) -> list[Json]:
     statement, template = screen(rule.query, may_write=False), rule.gap_template
     try:
-        result = await call.use(Runner).run(statement, {"caller": whose.name}, MAX_GAPS_PER_RULE + 1)
+        result = await call.use(Runner).read(statement, {"caller": whose.name}, MAX_GAPS_PER_RULE + 1)
     except ToolError as error:
         if error.kind == "unavailable":
             raise

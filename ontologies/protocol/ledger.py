@@ -48,11 +48,10 @@ class Ledger:
         self._accounts: dict[str, _Account] = {}
         self._changed: set[str] = set()
 
-    def mode(self, caller: Caller) -> Mode:
-        if caller.owner.mode != "agent":
-            return "off"
-        chosen = self._host.policy.option(caller, PROTOCOL).mode
-        return chosen or ("enforce" if caller.identity.kind == "agent" else "remind")
+    def is_overdue(self, caller: Caller, debt: Debt) -> bool:
+        """Whether it has been reminded, and may not finish before it records something."""
+        limits = self._host.policy.option(caller, PROTOCOL)
+        return self._mode(caller) == "enforce" and debt.reads >= limits.remind_after
 
     def observe(self, call: Call) -> None:
         debtor = _debtor(call.caller)
@@ -102,8 +101,14 @@ class Ledger:
         if account.reads == account.remind_at:
             self._host.tasks.start(self._review(account))
 
+    def _mode(self, caller: Caller) -> Mode:
+        if caller.owner.mode != "agent":
+            return "off"
+        chosen = self._host.policy.option(caller, PROTOCOL).mode
+        return chosen or ("enforce" if caller.identity.kind == "agent" else "remind")
+
     def _set_limits(self, account: _Account) -> None:
-        mode, limits = self.mode(account.caller), self._host.policy.option(account.caller, PROTOCOL)
+        mode, limits = self._mode(account.caller), self._host.policy.option(account.caller, PROTOCOL)
         account.remind_at = math.inf if mode == "off" else limits.remind_after
         account.refuse_at = limits.limit if mode == "enforce" else math.inf
 

@@ -104,7 +104,7 @@ class Indexer:
             refs = {ref for change in changes.values() for ref in change.entries if is_node(ref)}
             await self._refresh(ontology, refs)
             if labels:
-                await self._rescan(ontology, labels)
+                await self._rescan(ontology, labels, numbers[0])
             if numbers:
                 await self._index.advance(numbers[-1])
             return bool(numbers)
@@ -122,12 +122,12 @@ class Indexer:
                     break
         return numbers, labels
 
-    async def _rescan(self, ontology: Ontology, labels: set[str]) -> None:
+    async def _rescan(self, ontology: Ontology, labels: set[str], since: int) -> None:
         """Raw Cypher leaves no list of what it wrote. A search skips the entries of what it deleted."""
         async with self._writer.turns.take():
             pass  # Its record precedes it, so it may have been running until now.
         for label in labels & ontology.labels.keys():
-            async for refs in self._reader.keys(ontology.labels[label]):
+            async for refs in self._reader.written_since(ontology.labels[label], since):
                 await self._refresh(ontology, refs)
 
     async def _refresh(self, ontology: Ontology, refs: Iterable[Ref]) -> None:

@@ -71,7 +71,9 @@ class Ontology:
         nodes: dict[str, NodeType] = {}
         for node in (node for part in parts for node in part.nodes):
             first = nodes.get(node.label, node)
-            nodes[node.label] = first.model_copy(update={"properties": node.properties | first.properties})
+            nodes[node.label] = first.model_copy(
+                update={"properties": first.properties | node.properties | first.properties}
+            )
         lists = {
             key: [item for part in parts for item in getattr(part, key)]
             for key in ("edges", "rules", "vocabulary")

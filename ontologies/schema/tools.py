@@ -18,13 +18,15 @@ MAX_EXTENSION_BYTES = 100_000
 async def graph_schema(
     call: Call,
     ontology: Annotated[str | None, "Show this one in full"] = None,
-    label: Annotated[str | None, "Show this one and its edges in full"] = None,
+    label: Annotated[str | None, "Show this label or edge type in full"] = None,
     yaml: Annotated[bool, "Give the ontology as YAML files"] = False,
 ) -> Json:
     """Lists the shared graph's ontologies: each label with its key and properties, and each edge type."""
     registry = call.use(Registry)
     known = await registry.current()
     problems = {"problems": registry.problems} if registry.problems else {}
+    if label in known.relations and label not in known.labels:
+        return {"labels": [], "edges": [known.relations[label].describe()]}
     if label:
         edges = [
             edge

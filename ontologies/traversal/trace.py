@@ -78,7 +78,7 @@ def _change(change: Change, ref: Ref) -> Json:
         "run_id": change.run_id,
         "evidence": change.evidence,
         "reads": change.reads,
-        "action": "created" if entry and entry.before is None else "updated",
+        "action": "graph_execute" if entry is None else "created" if entry.before is None else "updated",
         "wrote": list(entry.after or ()) if entry else [],
         "undone_by": change.undone_by,
     }

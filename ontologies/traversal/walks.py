@@ -45,7 +45,7 @@ async def graph_neighbors(
         for end in (end for edge in edges for end in ends(edge) if end not in distances):
             distances[end] = distances[node] + 1
             queue.append(end)
-    shown = list(edges)[:limit]
+    shown = sorted(edges, key=lambda edge: (max(map(distances.__getitem__, ends(edge))), str(edge)))[:limit]
     around = list(dict.fromkeys(end for edge in shown for end in ends(edge) if end != start))
     states = await reader.states(ontology, around)
     return {
@@ -77,7 +77,7 @@ async def graph_path(
         f"MATCH p = allShortestPaths((a)-[{_types(ontology, types)}*..{max_hops}]-(b)) RETURN p LIMIT 1",
         may_write=False,
     )
-    rows = (await call.use(Runner).run(statement, {"start": start[1], "goal": goal[1]}, 1)).rows
+    rows = (await call.use(Runner).read(statement, {"start": start[1], "goal": goal[1]}, 1)).rows
     return _path(ontology, rows[0][0], start) if rows else {"found": False, "nodes": [], "edges": []}
 
 
