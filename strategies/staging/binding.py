@@ -11,14 +11,21 @@ from strategies.staging.table import Column, Format, Tolerance
 
 QUERY_ARGUMENTS = ("query", "sql", "esql", "logql", "spl", "search_query", "statement", "q")
 
+_KEYWORDS = ("fetch_mode", "mode", "quoting", "response_format", "response_adapter")
+
 
 class _Entry(Model):
     @model_validator(mode="before")
     @classmethod
-    def _skip_empty_keys(cls, data: object) -> object:
-        if isinstance(data, dict):
-            return {key: value for key, value in data.items() if value is not None and value != ""}
-        return {} if data is None else data
+    def _tidy(cls, data: object) -> object:
+        """An empty key is as if it were absent, and a keyword may be in any case."""
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        return {
+            key: value.lower() if key in _KEYWORDS and isinstance(value, str) else value
+            for key, value in data.items()
+            if value not in (None, "")
+        }
 
 
 class Pagination(_Entry):
@@ -38,6 +45,19 @@ class Pagination(_Entry):
     end_param: str = "end"
     resolution: Duration = Field(default=1, ge=0.000001)
     """The shortest time window that the tool tells apart."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mode_from_keys(cls, data: object) -> object:
+        if not isinstance(data, dict) or data.get("mode"):
+            return data
+        implied = {
+            "cursor_param": "cursor",
+            "next_cursor_path": "cursor",
+            "page_param": "page",
+            "start_param": "time",
+        }
+        return data | {"mode": next((mode for key, mode in implied.items() if data.get(key)), "offset")}
 
     @property
     def position_params(self) -> tuple[str, ...]:
@@ -153,6 +173,8 @@ class TableBinding(_Entry):
     def written(self) -> dict[str, Any]:
         """As a person would write it: without what is the default anyway."""
         entry = self.model_dump(exclude_defaults=True)
+        if "timeout" in entry:
+            entry["timeout"] = f"{self.timeout:g}s"
         if self.pagination:
             entry["pagination"] = {"mode": self.pagination.mode, **entry["pagination"]}
         return entry

@@ -50,8 +50,8 @@ def first_binding(
     sql = _sql_argument(definition)
     if sql and sql not in arguments:
         # Paging needs an order, and SQLite would take an unknown bare "name" for text.
-        order = ", ".join(map(str, range(1, len(columns) + 1)))
-        names = ", ".join(f't."{column.name}"' for column in columns)
+        order = ", ".join(map(str, range(1, len(columns) + 1))) or "1"
+        names = ", ".join(f't."{column.name}"' for column in columns) or "*"
         arguments[sql] = (
             f'SELECT {names} FROM "{table}" t ORDER BY {order} LIMIT {{{{limit}}}} OFFSET {{{{offset}}}}'
         )

@@ -161,7 +161,8 @@ class Compilation:
                 f"The compiled strategy does not reproduce the explored answer. {error}\n"
                 "That happens when a query depends on chance or on the exact time, or when a "
                 "parameter stands where "
-                f"SQL needs a constant. Change that query or leave the parameter out. The code "
+                f"SQL needs a constant. Change that query, as by filtering in an earlier one, or "
+                f"leave the parameter out. The code "
                 f"was:\n{texts['strategy.py']}"
             ) from None
 

@@ -1,5 +1,6 @@
 """`table_fetch`: a tool's rows into a table, with whatever can be detected left unsaid."""
 
+import re
 import time
 from typing import Annotated, Any
 
@@ -15,6 +16,8 @@ from strategies.tables.shelf import Fetched, Table, check_table_name
 from strategies.tables.store import TableStore
 
 MAX_ROWS = 1_000_000
+
+_ABOUT_PAGING = re.compile("pag(?:e|in)|limit|offset|cursor|max|size|window", re.IGNORECASE)
 
 
 @tool(
@@ -91,7 +94,7 @@ async def _fetch(call: Call, name: str, given: TableBinding, types: dict[str, st
                 progress=call.progress,
             )
         except ToolError as error:
-            if not assumed or error.kind in ("not_found", "forbidden"):
+            if not assumed or not _ABOUT_PAGING.search(str(error).partition(": ")[2]):
                 raise
             remedy = 'If that is wrong, pass `pagination`, such as {"mode": "none"}.'
             raise ToolError(f"{error} It was assumed that: {assumed[0]} {remedy}", error.kind) from None
@@ -124,6 +127,7 @@ def completed(given: TableBinding, tool: Tool) -> TableBinding:
 
 def fetched_table(call: Call, staged: Staged, binding: TableBinding, *, oversized: bool = False) -> Table:
     found = staged.findings or Findings()
+    source = call.host.tools.get(binding.tool_name(call.host.tools.get))
     learned = {"items_path": binding.items_path or found.items_path, "field_map": found.field_map}
     return Table(
         id=new_id("table"),
@@ -131,7 +135,12 @@ def fetched_table(call: Call, staged: Staged, binding: TableBinding, *, oversize
         rows=staged.rows,
         size=staged.size,
         columns=staged.columns,
-        origin=Fetched(binding.model_copy(update=learned).written(), found.sparse, oversized),
+        origin=Fetched(
+            binding.model_copy(update=learned).written(),
+            found.sparse,
+            bool(source and source.read_only),
+            oversized,
+        ),
         labels=tuple(sorted(call.host.seen.of(call.caller))),
         created=time.time(),
     )
@@ -162,7 +171,7 @@ def _shape_in_words(staged: Staged, given: TableBinding) -> list[str]:
         return ["There were no rows, so the columns may be unknown: name them in `columns`."]
     where = f" at `{found.items_path}`" if found.items_path else ""
     shape = [] if given.items_path else [f"The rows are {found.shape}{where}."]
-    return [*shape, f"Types fit all {staged.rows:,} rows; times are UTC."]
+    return [*shape, "The types fit every row, and times are UTC."]
 
 
 def _paging_in_words(paging: Pagination) -> str:

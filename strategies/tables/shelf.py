@@ -15,6 +15,7 @@ class Fetched(msgspec.Struct, frozen=True, tag=True):
     binding: dict[str, Any]
     """What would fetch it again, with everything that was detected written out."""
     sparse: tuple[str, ...] = ()
+    read_only: bool = True
     oversized: bool = False
     """It was made of a result that was too large, and gives way to newer ones."""
 

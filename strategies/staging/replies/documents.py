@@ -68,10 +68,11 @@ def page_of(document: Any, layout: Layout, read_text: TextReader) -> Page:
 
 def _page_at(document: Any, path: str, layout: Layout, read_text: TextReader) -> Page:
     steps = path.split(".")
-    around = (opened(lookup(document, ".".join(steps[:depth]))) for depth in range(len(steps)))
-    envelopes = [envelope for envelope in around if isinstance(envelope, dict)]
-    for envelope in envelopes:
-        refuse_error_object(envelope)
+    envelopes = []
+    for depth, step in enumerate(steps):
+        if isinstance(envelope := opened(lookup(document, ".".join(steps[:depth]))), dict):
+            refuse_error_object(envelope, step.partition("[")[0])
+            envelopes.append(envelope)
     found = opened(lookup(document, path))
     if found is MISSING:
         if isinstance(document, dict) and (key := _text_key(document, layout)):

@@ -50,12 +50,14 @@ def refuse_error_text(text: str) -> None:
         raise BadReply(f"is an error: {quoted(text, 600)}")
 
 
-def refuse_error_object(envelope: dict[str, Any]) -> None:
-    failed = (
-        envelope.get("success") is False or envelope.get("ok") is False or envelope.get("status") == "error"
-    )
-    reason = envelope.get("error") or (isinstance(envelope.get("errors"), list) and envelope["errors"])
-    if failed or reason:
+def refuse_error_object(envelope: dict[str, Any], rows_key: str = "") -> None:
+    """`rows_key` is known to lead to the rows, even if it is `errors`."""
+    said = {key: value for key, value in envelope.items() if key != rows_key}
+    # Beside rows, a status may only echo what was asked for.
+    has_rows = any(isinstance(value, list) and value for value in envelope.values())
+    failed = said.get("success") is False or said.get("ok") is False
+    reason = said.get("error") or (isinstance(said.get("errors"), list) and said["errors"])
+    if failed or reason or (said.get("status") == "error" and not has_rows):
         raise BadReply(f"is an error: {quoted(reason or envelope, 600)}")
 
 

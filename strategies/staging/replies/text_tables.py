@@ -63,7 +63,8 @@ def read_delimited(text: str, delimiters: str, *, declared: bool) -> Page | None
     # With one column, a blank line is a null.
     rows = [[cell or None for cell in row or [""]] for row in cells if row or len(names) == 1]
     plausible = len(rows[0]) == len(names) if rows else all(map(_NAME.fullmatch, header))
-    if not declared and (len(names) < 2 or not plausible):
+    is_prose = any(name.startswith(" ") for name in header)
+    if not declared and (len(names) < 2 or is_prose or not plausible):
         return None
     page = tabulate(names, rows, "TSV" if delimiter == "\t" else "CSV")
     page.prose = prose

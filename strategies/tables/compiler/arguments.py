@@ -144,7 +144,7 @@ def _sites_in_text(text: str, path: Path, name: str, value: Any) -> Iterator[Arg
     taken = [found.span() for found in PLACEHOLDER.finditer(text)]
     escaped = str(value).replace("\\", "\\\\").replace('"', '\\"')
     for spelling in dict.fromkeys([escaped, str(value)]):
-        for start, end in spans(text, spelling):
+        for start, end, alone in spans(text, spelling):
             mark = open_quote(text[:start], language)
             if any(first < end and start < last for first, last in taken) or (
                 mark == '"' and spelling != escaped
@@ -156,5 +156,5 @@ def _sites_in_text(text: str, path: Path, name: str, value: Any) -> Iterator[Arg
             placeholder = (
                 f"{{{{{name}|{quoting or 'none'}}}}}" if quoting or spelling == text else f"{{{{{name}}}}}"
             )
-            sure = not is_commonplace(value)
+            sure = alone and not is_commonplace(value)
             yield ArgumentSite(name, start, end, sure, f"value to put in {key_of(path)}", path, placeholder)

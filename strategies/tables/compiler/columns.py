@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise, takewhile
 
 from strategies.staging.table import Column
 from strategies.tables.compiler.sql_tokens import Tokens, tokenize
 from strategies.tables.shelf import Queried, Table
 
 _SEE_WHOLE_ROWS = {"NATURAL", "COLUMNS", "SUMMARIZE", "DESCRIBE", "PIVOT", "UNPIVOT", "#"}
-_COMPARE_ROWS = {"DISTINCT", "UNION", "INTERSECT", "EXCEPT", "ALL"}
+_SET_OPERATIONS = {"UNION", "INTERSECT", "EXCEPT"}
 
 
 def needed_columns(table: Table, lineage: Sequence[Table]) -> list[Column]:
@@ -34,13 +35,23 @@ def _readers(table: Table, lineage: Sequence[Table]) -> list[Table]:
 
 def _depends_on_all_columns(tokens: Tokens) -> bool:
     """Whether columns that it never names could change its rows, even if they did not while exploring."""
-    keys = {
-        token.key
-        for at, token in enumerate(tokens)
-        if (tokens.at(at - 1).key, token.key) != ("(", "DISTINCT")
-    }
-    starred = tokens.at(0).key == "FROM" or any(
-        token.key == "*" and tokens.at(at - 1).key in ("SELECT", "DISTINCT", ",", ".")
-        for at, token in enumerate(tokens)
-    )
-    return bool(keys & _SEE_WHOLE_ROWS or (starred and keys & _COMPARE_ROWS))
+    if any(token.key in _SEE_WHOLE_ROWS for token in tokens):
+        return True
+    return any(_compares_rows(tokens, at) for at in range(len(tokens)) if _selects_all(tokens, at))
+
+
+def _selects_all(tokens: Tokens, at: int) -> bool:
+    key, before = tokens[at].key, tokens.at(at - 1).key
+    if key == "FROM":
+        return before in ("", "(", "ALL", *_SET_OPERATIONS)
+    return key == "*" and before in ("SELECT", "DISTINCT", ",", ".")
+
+
+def _compares_rows(tokens: Tokens, star: int) -> bool:
+    """Whether the SELECT around this `*` is DISTINCT, is BY ALL, or is part of a set operation."""
+    depth = tokens[star].depth
+    start = next(at for at in range(star, -2, -1) if at < 0 or tokens[at].depth < depth) + 1
+    scope = takewhile(lambda token: token.depth >= depth, tokens[start:])
+    keys = [token.key for token in scope if token.depth == depth]
+    beside = {tokens.at(start - 2).key, *keys}
+    return bool(beside & _SET_OPERATIONS or {("SELECT", "DISTINCT"), ("BY", "ALL")} & set(pairwise(keys)))

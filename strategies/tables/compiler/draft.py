@@ -21,7 +21,7 @@ class Draft:
     """The test, from what was explored."""
     bindings: dict[str, Any] = field(default_factory=dict)
     writes: list[str] = field(default_factory=list)
-    """The steps that may change something."""
+    """The steps and fetches that may change something."""
     dropped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

@@ -51,13 +51,16 @@ class Origins:
         self._typed: set[Any] = set()
 
     def add(self, arguments: Sequence[dict[str, Any]], result: Any) -> None:
-        given = (value for each in arguments for _, value in leaves(each) if _is_scalar(value))
+        given = [value for each in arguments for _, value in leaves(each) if _is_scalar(value)]
         self._typed |= {value for value in given if value not in self._found and not is_commonplace(value)}
-        step = len(self._results)
-        self._results.append(result)
+        echoes = self._typed | {value for value in given if value in self._found}
+        fresh: dict[Any, list[Flow]] = {}
         for path, value in [((), result), *leaves(result)]:
-            if _is_scalar(value) and value not in self._typed:
-                self._found.setdefault(value, []).append(Flow(step, path))
+            if _is_scalar(value) and value not in echoes:
+                fresh.setdefault(value, []).append(Flow(len(self._results), path))
+        self._results.append(result)
+        # The newest result that has a value is the likeliest source of it.
+        self._found |= {value: flows + self._found.get(value, []) for value, flows in fresh.items()}
 
     def trace(self, tool: str, arguments: dict[str, Any]) -> Iterator[tuple[Flow, ArgumentSite]]:
         for path, value in leaves(arguments):

@@ -53,6 +53,7 @@ class TableCompiler:
                 self.names[table.id]: self._binding(table, fetch, columns[table.id])
                 for table, fetch in fetches
             },
+            writes=[self.names[table.id] for table, fetch in fetches if not fetch.read_only],
             case={
                 "now": iso_time(self._answer.created),
                 "tables": {self.names[table.id]: self.recorded_file(table) for table, _ in fetches},
@@ -109,6 +110,7 @@ class TableCompiler:
                 )
         kept = [column.name for column in columns]
         changes = {
+            "description": None if fetch.read_only else "May write: the tool is not marked read-only.",
             "mcp_args": arguments,
             "quoting": quoting,
             "field_map": {name: field for name, field in explored.field_map.items() if name in kept},
@@ -124,7 +126,7 @@ class TableCompiler:
         )
 
     def _cautions(self, draft: Draft) -> list[str]:
-        notes = []
+        notes = [f"Fetching {name} may write: its tool is not marked read-only." for name in draft.writes]
         if not self._answer.rows:
             notes.append("The answer has no rows, so its test proves little. Compile from one that has some.")
         elif self._answer.rows > 1 and not self._is_ordered():

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +12,10 @@ from strategies.definition.values import iso, moment
 MAX_PARAMS = 50
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
+_CONTINUES = re.compile(r"\d\.?\d|[^\W\d_]{2}")
+_JOINED_LEFT = re.compile(r"[^\W_][.-]?[^\W_]")
+# A dot after a value may only start a file's extension.
+_JOINED_RIGHT = re.compile(r"[^\W_]-?[^\W_]")
 
 
 @dataclass(eq=False)
@@ -88,15 +92,17 @@ def same(one: Any, other: Any) -> bool:
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
-def spans(text: str, value: str) -> Iterable[tuple[int, int]]:
-    """Where `value` stands in `text` as a whole: 10.0.0.1 is not in 10.0.0.12, nor `user` in `user-a`."""
-    if value not in text:
-        return ()
-    joined = "[.]" if value.isdigit() else r"[.-]"
-    before = rf"(?<![^\W_])(?<![^\W_]{joined})" if value[0].isalnum() else ""
-    # A file's extension is no part of a longer name.
-    after = r"(?![^\W_])(?!-\w|\.\d)" if value[-1].isalnum() else ""
-    return [found.span() for found in re.finditer(before + re.escape(value) + after, text)]
+def spans(text: str, value: str) -> Iterator[tuple[int, int, bool]]:
+    """Where `value` is in `text`, and whether it stands alone there, as `prod` does not in `logs-prod`.
+
+    It is never part of a longer word or number: 10.0.0.1 is not in 10.0.0.12.
+    """
+    for found in re.finditer(re.escape(value), text):
+        start, end = found.span()
+        # Each edge is read outwards, from the value's own character.
+        left, right = text[max(start - 2, 0) : start + 1][::-1], text[end - 1 : end + 2]
+        if not (_CONTINUES.match(left) or _CONTINUES.match(right)):
+            yield start, end, not (_JOINED_LEFT.match(left) or _JOINED_RIGHT.match(right))
 
 
 def _is_utc_time(text: str) -> bool:

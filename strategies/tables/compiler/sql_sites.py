@@ -32,8 +32,10 @@ def sql_sites(tokens: Tokens, name: str, value: Any) -> Iterator[SqlSite]:
         elif isinstance(literal, str) and isinstance(value, str | int) and not isinstance(value, bool):
             before = tokens.at(at - 1).key
             sure = before == "INTERVAL" or (isinstance(value, str) and before in ("LIKE", "ILIKE", "GLOB"))
-            for span in spans(literal, str(value)):
-                yield SqlSite(name, token.start, token.end, sure, _subject(tokens, at), at, span)
+            for start, end, alone in spans(literal, str(value)):
+                yield SqlSite(
+                    name, token.start, token.end, sure and alone, _subject(tokens, at), at, (start, end)
+                )
 
 
 def _literal(tokens: Tokens, at: int) -> tuple[Any, int]:

@@ -108,7 +108,9 @@ def test_a_reply_cut_off_in_the_middle_is_refused():
         decode_reply(blocks(json.dumps(ROWS, indent=1)[:-12]), Layout())
 
 
-def test_rows_may_have_a_column_named_error():
+def test_rows_may_be_about_errors():
+    assert decode_reply(structured({"errors": ROWS}), Layout(items_path="errors")).rows == ROWS
+    assert decode_reply(structured({"status": "error", "events": ROWS}), Layout()).rows == ROWS
     assert decode_reply(blocks("error,n\ndenied,1\n"), Layout()).rows == [{"error": "denied", "n": "1"}]
     row = {"error": "denied", "n": 1}
     assert decode_reply(structured(row), Layout(single_item=True, expected=("error", "n"))).rows == [row]

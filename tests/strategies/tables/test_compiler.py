@@ -2,6 +2,7 @@
 
 import inspect
 from datetime import UTC, datetime
+from functools import partial
 from types import SimpleNamespace
 
 import duckdb
@@ -11,8 +12,10 @@ from hypothesis import strategies as st
 
 from fracta_strategies.templates import fill, like_literal
 from gateway.settings.documents import parse_yaml
+from strategies.staging.table import Column
 from strategies.tables.compiler.arguments import argument_sites, templated, with_one_quoting
 from strategies.tables.compiler.call_steps import PlainCall
+from strategies.tables.compiler.columns import needed_columns
 from strategies.tables.compiler.from_calls import CallCompiler
 from strategies.tables.compiler.parameters import read_parameters
 from strategies.tables.compiler.placement import place
@@ -22,6 +25,7 @@ from strategies.tables.compiler.results import result_of
 from strategies.tables.compiler.sql_layout import laid_out
 from strategies.tables.compiler.sql_sites import sql_sites
 from strategies.tables.compiler.sql_tokens import string_literal, tokenize
+from strategies.tables.shelf import Fetched, Queried, Table
 from strategies.tables.yaml_text import yaml_text
 
 AWKWARD = st.lists(
@@ -144,12 +148,15 @@ def test_any_text_survives_being_written_as_sql_python_and_yaml(database, text):
         ("es.esql", 'FROM logs | WHERE a == "ann"', 'FROM logs | WHERE a == "o\'\\"b"'),
         ("loki.query", '{job="x"} |= "ann"', '{job="x"} |= "o\'\\"b"'),
         ("web.get", "https://example.com/ann?x=joann", "https://example.com/o%27%22b?x=joann"),
+        ("logs.read", "logs-ann-*", "logs-o'\"b-*"),
+        ("logs.read", "ann/logs-ann", "o'\"b/logs-ann"),
         ("logs.read", "exports/ann.csv", "exports/o'\"b.csv"),
     ],
 )
 def test_a_value_in_a_tools_argument_gets_its_languages_quoting(tool, explored, refilled):
     arguments = {"q": explored}
-    template, quoting = with_one_quoting(templated(arguments, argument_sites(tool, arguments, "v", "ann")))
+    sites = place(read_parameters({"v": "ann"}), {"call": partial(argument_sites, tool, arguments)}, "it")
+    template, quoting = with_one_quoting(templated(arguments, sites["call"]))
     assert fill(template, {"v": "ann"}, quoting) == arguments
     assert fill(template, {"v": "o'\"b"}, quoting) == {"q": refilled}
 
@@ -206,3 +213,32 @@ def test_a_value_read_from_prose_stays_constant_and_that_is_said():
     )
     assert draft.dropped == ["call 1: s.log"]
     assert "`revision` of show stays a constant" in draft.notes[0]
+
+
+def test_a_value_comes_from_the_newest_result_that_does_not_merely_echo_it():
+    draft = draft_of(
+        ("s.users", {}, [{"name": "ann"}, {"name": "bob"}]),
+        ("s.on_call", {}, {"name": "bob"}),
+        ("s.status", {"name": "bob"}, {"name": "bob", "away": False}),
+        ("s.phone", {"name": "bob"}, {"number": "555"}),
+    )
+    assert draft.dropped == ["call 1: s.users", "call 3: s.status"]
+
+
+@pytest.mark.parametrize(
+    ("sql", "needed"),
+    [
+        ("WITH x AS (SELECT * FROM t) SELECT count(DISTINCT a) AS n FROM x GROUP BY ALL", "a"),
+        ("SELECT count(*) AS n FROM t WHERE b IS DISTINCT FROM 1", "b"),
+        ("SELECT count(a) AS n FROM (SELECT DISTINCT * FROM t)", "abc"),
+        ("SELECT count(a) AS n FROM (FROM t EXCEPT FROM t)", "abc"),
+        ("SELECT count(a) AS n FROM t NATURAL JOIN t other", "abc"),
+    ],
+)
+def test_a_column_is_left_out_only_if_it_cannot_change_the_answer(sql, needed):
+    def table(name, columns, origin):
+        typed = tuple(Column(column, "INT64") for column in columns)
+        return Table(id=name, name=name, rows=1, size=1, columns=typed, origin=origin, created=0)
+
+    lineage = [table("t", "abc", Fetched({})), table("answer", "n", Queried(sql, {"t": "t"}))]
+    assert "".join(column.name for column in needed_columns(lineage[0], lineage)) == needed

@@ -115,7 +115,7 @@ def test_what_cannot_be_compiled_is_explained_and_nothing_is_registered(agent):
 
 def test_recorded_calls_become_steps_and_a_write_is_never_run_as_a_test(agent):
     def tickets():
-        return json.loads(agent.call("b.tally")["text"])["tickets"]
+        return [title for title in json.loads(agent.call("b.tally")["text"])["tickets"] if "team" in title]
 
     agent.call("strategy_record", on=True)
     agent.call("b.by_page")
@@ -138,40 +138,7 @@ def test_recorded_calls_become_steps_and_a_write_is_never_run_as_a_test(agent):
     assert tickets() == ["Review team red", "Review team blue"]
 
 
-CONTRACT = """
-name: denied
-description: Counts denials.
-tags: [test]
-requires:
-  tables:
-    events:
-      columns: {source_ip: {type: VARCHAR}, user_name: {type: VARCHAR}, error: {type: VARCHAR}}
-"""
-CODE = """
-from fracta_strategies import Strategy, step
-
-class Denied(Strategy):
-    @step("Count")
-    def count(self, ctx):
-        return ctx.duckdb.sql("SELECT count(error) AS n, min(user_name) AS who FROM events")
-"""
-
-
-def test_bind_writes_a_binding_that_runs_and_keeps_the_one_that_was_there(gateway):
-    folder = gateway.project / "strategies" / "denied"
-    folder.mkdir(parents=True)
-    (folder / "contract.yaml").write_text(CONTRACT)
-    (folder / "strategy.py").write_text(CODE)
-
-    gateway.cli("strategy", "bind", "denied", "--server", "logs")
-    written = (folder / "binding.yaml").read_text()
-    assert yaml.safe_load(written)["source_bindings"]["events"]["field_map"] == {
-        "source_ip": "sourceIp",
-        "user_name": "identity.userName",
-    }
-    assert rows(gateway, "denied") == [{"n": 60, "who": "100%_sure"}]
-
-    refused = gateway.cli("strategy", "bind", "denied", "--server", "b", "--tool", "read_query", check=False)
-    assert refused.returncode and "--force" in refused.stderr
-    assert (folder / "binding.yaml").read_text() == written
-    assert "no such table: events" in gateway.call("strategy_bind", name="denied", server="b")["problems"][0]
+def test_a_fetch_that_may_write_is_marked_and_is_not_repeated_by_the_test(agent):
+    agent.call("table_fetch", name="made", tool="b.create_ticket", arguments={"title": "Once"})
+    assert agent.call("strategy_compile", name="once", table="made")["writes"] == ["made"]
+    assert agent.call("b.tally")["text"].count("Once") == 1

@@ -1,6 +1,8 @@
+import psutil
 import pytest
 
 from gateway.errors import ToolError
+from tests.harness import eventually
 
 WINDOW = {"start": "2023-11-14T22:00:00Z", "end": "2023-11-14T23:00:00Z"}
 
@@ -89,3 +91,13 @@ def test_a_wrong_binding_key_is_explained(agent):
         fetch(agent, "b.by_page", pagination={"page_sise": 5})
     with pytest.raises(ToolError, match=r"page 1, row 1, column 'at'.*is not INT64"):
         fetch(agent, "b.by_page", columns={"at": "bigint"})
+
+
+def test_staging_goes_on_after_its_worker_dies(gateway, agent):
+    fetch(agent, "b.by_page")
+    children = psutil.Process(gateway.process.pid).children()
+    workers = [child for child in children if "strategies.staging.worker" in child.cmdline()]
+    for worker in workers:
+        worker.kill()
+    assert workers and eventually(lambda: not any(worker.is_running() for worker in workers))
+    assert fetch(agent, "b.by_page")["row_count"] == 250
