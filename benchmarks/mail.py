@@ -5,7 +5,6 @@ MESSAGES in the environment changes the number sent at 1,000 agents.
 """
 
 import asyncio
-import json
 import os
 import random
 import resource
@@ -15,54 +14,25 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 import psutil
 import uvloop
 
+from benchmarks.rig.load import MODERN, Session, cpu_seconds
 from tests.harness import Gateway
 
 SENDERS = 16
 FLOOR_POLLS = 3_000
-VERSION = "2026-07-28"
-META = {"io.modelcontextprotocol/protocolVersion": VERSION, "io.modelcontextprotocol/clientCapabilities": {}}
 
 
-class Connection:
-    """One kept-alive MCP connection, lean enough that a thousand leave the machine to the gateway."""
+async def opened(url: str, token: str) -> Session:
+    session = Session(url, token, MODERN)
+    await session.open()
+    return session
 
-    async def open(self, url: str) -> "Connection":
-        address = urlsplit(url)
-        self._host = address.netloc
-        self._reader, self._writer = await asyncio.open_connection(address.hostname, address.port)
-        return self
 
-    async def call(self, token: str, tool: str, **arguments: Any) -> Any:
-        params = {"name": tool, "arguments": arguments, "_meta": META}
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
-        self._writer.write(
-            f"POST /mcp HTTP/1.1\r\nHost: {self._host}\r\nAuthorization: Bearer {token}\r\n"
-            "Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
-            f"MCP-Protocol-Version: {VERSION}\r\nMcp-Method: tools/call\r\nMcp-Name: {tool}\r\n"
-            f"Content-Length: {len(body)}\r\n\r\n{body}".encode()
-        )
-        reply = json.loads(await self._read_message())
-        if "structuredContent" not in reply.get("result", {}):
-            raise RuntimeError(f"{tool}: {reply}")
-        return reply["result"]["structuredContent"]
-
-    def close(self) -> None:
-        self._writer.close()
-
-    async def _read_message(self) -> bytes:
-        head = (await self._reader.readuntil(b"\r\n\r\n")).lower()
-        if length := head.partition(b"content-length:")[2]:
-            return await self._reader.readexactly(int(length.split()[0]))
-        events = b""
-        while size := int(await self._reader.readline(), 16):
-            events += (await self._reader.readexactly(size + 2))[:-2]
-        await self._reader.readline()
-        return events.partition(b"data:")[2].partition(b"\n")[0]
+async def call(session: Session, tool: str, **arguments: Any) -> Any:
+    return (await session.request("tools/call", {"name": tool, "arguments": arguments}))["structuredContent"]
 
 
 @dataclass
@@ -75,30 +45,32 @@ class Exchange:
     latencies: list[float] = field(default_factory=list)
     out_of_order: int = 0
 
-    async def listen(self, agent: int, connection: Connection) -> None:
+    async def listen(self, agent: int, session: Session) -> None:
         latest = 0
         while True:
-            for message in (await connection.call(self.tokens[agent], "fracta_inbox", wait=60))["messages"]:
+            for message in (await call(session, "fracta_inbox", wait=60))["messages"]:
                 number = int(message["message"].split()[0])
                 self.latencies.append(time.perf_counter() - self.sent[number][1])
                 self.received.append((number, agent))
                 self.out_of_order += message["id"] <= latest
                 latest = message["id"]
 
-    async def send(self, numbers: Iterator[int], chance: random.Random) -> None:
-        connection = await Connection().open(self.url)
+    async def send(self, share: int, numbers: Iterator[int], chance: random.Random) -> None:
+        """Sends as one share of the agents, each on a second connection, one message at a time."""
+        sessions = [await opened(self.url, token) for token in self.tokens[share::SENDERS]]
         for number in numbers:
-            sender, recipient = chance.sample(range(len(self.tokens)), 2)
+            recipient = chance.randrange(len(self.tokens))
             self.sent[number] = (recipient, time.perf_counter())
             text = f"{number} {'x' * 200}"
-            await connection.call(self.tokens[sender], "fracta_send", to=f"agent-{recipient}", message=text)
-        connection.close()
+            await call(chance.choice(sessions), "fracta_send", to=f"agent-{recipient}", message=text)
+        for session in sessions:
+            session.disconnect()
 
     async def poll(self, times: int) -> None:
-        connection = await Connection().open(self.url)
+        session = await opened(self.url, self.tokens[0])
         for _ in range(times):
-            await connection.call(self.tokens[0], "fracta_inbox")
-        connection.close()
+            await call(session, "fracta_inbox")
+        session.disconnect()
 
     def faults(self) -> dict[str, int]:
         expected = {(number, recipient) for number, (recipient, _) in self.sent.items()}
@@ -115,11 +87,10 @@ class Meter:
 
     def __init__(self, pid: int) -> None:
         self.gateway = psutil.Process(pid)
-        self._all = [self.gateway, *self.gateway.children(recursive=True)]
-        (self._state,) = (process for process in self._all if process.cwd().endswith("/state"))
+        (self._state,) = (process for process in self.gateway.children() if process.cwd().endswith("/state"))
 
     def cpu(self) -> float:
-        return sum(sum(process.cpu_times()[:2]) for process in self._all)
+        return cpu_seconds(self.gateway.pid)
 
     def store_connections(self) -> int:
         return len(self._state.net_connections("unix")) - 1
@@ -132,11 +103,11 @@ async def measure(gateway: Gateway, agents: int, total: int) -> dict[str, float]
     cpu = meter.cpu()
     await asyncio.gather(*(exchange.poll(FLOOR_POLLS // SENDERS) for _ in range(SENDERS)))
     floor, memory = (meter.cpu() - cpu) / (FLOOR_POLLS // SENDERS * SENDERS), meter.gateway.memory_info().rss
-    connections = [await Connection().open(gateway.url) for _ in tokens]
-    listeners = [asyncio.create_task(exchange.listen(*pair)) for pair in enumerate(connections)]
+    sessions = [await opened(gateway.url, token) for token in tokens]
+    listeners = [asyncio.create_task(exchange.listen(*pair)) for pair in enumerate(sessions)]
     await asyncio.sleep(2)
     cpu, began, numbers, chance = meter.cpu(), time.perf_counter(), iter(range(total)), random.Random(1)
-    await asyncio.gather(*(exchange.send(numbers, chance) for _ in range(SENDERS)))
+    await asyncio.gather(*(exchange.send(share, numbers, chance) for share in range(SENDERS)))
     deadline = time.perf_counter() + 15
     while len(exchange.received) < total and time.perf_counter() < deadline:
         await asyncio.sleep(0.02)
@@ -154,9 +125,9 @@ async def measure(gateway: Gateway, agents: int, total: int) -> dict[str, float]
         "memory per agent, KB": (meter.gateway.memory_info().rss - memory) / agents / 1000,
         "store connections": meter.store_connections(),
     }
-    for listener, connection in zip(listeners, connections, strict=True):
+    for listener, session in zip(listeners, sessions, strict=True):
         listener.cancel()
-        connection.close()
+        session.disconnect()
     return figures
 
 

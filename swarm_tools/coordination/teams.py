@@ -31,7 +31,8 @@ class Teams:
         return None
 
     def _index(self) -> None:
-        self._by_member = {member: team for team in self.table.values() for member in team.members}
+        oldest_first = sorted(self.table.values(), key=lambda team: team.id)
+        self._by_member = {member: team for team in oldest_first for member in team.members}
 
 
 async def teams(host: Host) -> AsyncIterator[Teams]:

@@ -53,7 +53,7 @@ async def epoch_create(
     if not 0 < tick_timeout <= MAX_TICK_TIMEOUT:
         raise ToolError("`tick_timeout` should be above 0 and at most 7 days. Write one such as 15m.")
     plans = arrange(agents or [MemberPlan(role=role) for role in DEFAULT_ROLES])
-    _check_members(call, plans)
+    await _check_members(call, plans)
     if metric:
         await _check_metric(call, metric, plans)
     epochs, epoch_id = call.use(Epochs), new_id("epoch")
@@ -78,7 +78,7 @@ async def epoch_create(
     return await shown_epoch(call, await apply_action(call.host, epoch, "start") if start else epoch)
 
 
-def _check_members(call: Call, plans: Sequence[MemberPlan]) -> None:
+async def _check_members(call: Call, plans: Sequence[MemberPlan]) -> None:
     roles = call.host.policy.roles
     for plan in plans:
         if plan.role not in roles:
@@ -95,7 +95,12 @@ def _check_members(call: Call, plans: Sequence[MemberPlan]) -> None:
             or not call.caller.may_manage(caller)
         ):
             raise ToolError(f"Only its ancestors and other operators may enlist {caller.name}.", "forbidden")
-        if (membership := call.use(Teams).membership(caller)) and membership[1] == caller:
+        membership = call.use(Teams).membership(caller)
+        if (
+            membership
+            and membership[1] == caller
+            and not (await call.use(Epochs).get(membership[0].id)).has_ended
+        ):
             raise ToolError(
                 f"{caller.name} is in the epoch {membership[0].name}. Stop that first.", "conflict"
             )

@@ -14,7 +14,7 @@ _ANY_REMEMBERED = "fracta:epochs-remembered"
 
 def summary(epoch: Epoch) -> str:
     lines = [
-        f"Objective: {epoch.objective[:2_000]}",
+        f"Objective: {epoch.objective[:800]}",
         f"Ended by: {epoch.reason}, after {len(epoch.ticks)} ticks.",
     ]
     lines.append(f"Answer: {epoch.answer[:4_000]}" if epoch.answer else "No answer was reached.")
@@ -34,7 +34,7 @@ async def remember(host: Host, epoch: Epoch) -> None:
         "text": summary(epoch),
     }
     try:
-        await host.invoke(creator, "graph_remember", items=[note])
+        await host.invoke(creator, "graph_remember", items=[note | {"kind": "episode"}])
     except ToolError as error:
         await host.alert("warning", f"The summary of the epoch {epoch.name} is not in the graph", str(error))
     else:
@@ -46,9 +46,10 @@ async def recall(call: Call, objective: str) -> list[str]:
     if not await call.host.state.exists(_ANY_REMEMBERED):
         return []
     try:
-        found = await call.invoke("graph_search", query=objective[:1_000], limit=30)
+        found = await call.invoke("graph_search", query=objective[:1_000], labels=["Episode"])
     except ToolError as error:
         log.warning("Earlier epochs were not recalled: %s", error)
         return []
-    notes = [result["text"] for result in found["results"] if str(result["title"]).startswith(TITLE)]
-    return notes[:RECALLED]
+    # A longer path means that the summary is only linked to something that matches.
+    direct = [result for result in found["results"] if len(result["path"]) == 1]
+    return [result["text"] for result in direct if result["title"].startswith(TITLE)][:RECALLED]

@@ -1,6 +1,5 @@
 """Measures an epoch with its metric: a strategy, or a command that the settings declare."""
 
-import asyncio
 import math
 
 import msgspec
@@ -9,8 +8,6 @@ from gateway.toolkit.feature import Host, ToolError
 from swarm_tools.agents.roster import Roster
 from swarm_tools.agents.workspaces import Workspaces
 from swarm_tools.epochs.epoch import Epoch, Scoring
-
-POLL_EVERY = 0.5
 
 
 async def measure(host: Host, epoch: Epoch) -> tuple[float | None, str | None]:
@@ -68,9 +65,8 @@ async def _strategy_result(host: Host, epoch: Epoch, metric: Scoring) -> object:
     creator = host.callers.get(epoch.creator_id)
     assert creator, "callers stay known by id"
     run = await host.invoke(creator, "strategy_run", name=metric.strategy, params=metric.params)
-    while run["status"] in ("queued", "running"):
-        await asyncio.sleep(POLL_EVERY)
+    while "progress" in run:
         run = await host.invoke(creator, "strategy_run", session_id=run["session_id"])
     if "result" not in run:
-        raise ToolError(f"{metric.strategy} ended as {run['status']}, with no result. {run.get('error', '')}")
+        raise ToolError(f"{metric.strategy} ended as {run['status']}, with no result. Check its binding.")
     return run["result"]

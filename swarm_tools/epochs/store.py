@@ -77,6 +77,7 @@ class Epochs:
         return epoch
 
     async def delete(self, epoch: Epoch) -> None:
+        await self._host.use(Teams).table.delete(epoch.id)
         await self.release(epoch.name)
         await self._records.delete(epoch.id)
         await self._host.state.unlink(_briefs(epoch.id), *(_reports(epoch.id, t.number) for t in epoch.ticks))

@@ -3,8 +3,10 @@
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
+import redis
 
 from gateway.errors import ToolError
 from gateway.stores.embedded import binaries
@@ -67,6 +69,28 @@ def test_mail_leases_and_peeks_cross_replicas(replicas):
     eventually(
         lambda: "fracta_claim" in [call["tool"] for call in bob.call("fracta_peek", name="ann")["calls"]]
     )
+
+
+def test_a_store_that_cannot_be_written_fails_readiness_and_loses_no_mail(replicas):
+    gateway = replicas[0]
+    cat = gateway.caller("cat")
+
+    def readiness():
+        with closing(cat.connection()) as connection:
+            connection.request("GET", "/readyz")
+            return connection.getresponse().status
+
+    cat.call("fracta_send", to="cat", message="before")
+    with redis.from_url(gateway.settings["stores"]["state"]) as store:
+        store.config_set("maxmemory", 1)
+        try:
+            eventually(lambda: readiness() == 503)
+            with pytest.raises(ToolError, match="Try again"):
+                cat.call("fracta_send", to="cat", message="refused")
+        finally:
+            store.config_set("maxmemory", 0)
+    eventually(lambda: readiness() == 200)
+    assert [mail["message"] for mail in cat.call("fracta_inbox")["messages"]] == ["before"]
 
 
 def test_each_tick_fires_once_though_both_drive_it_and_the_leader_dies(replicas):

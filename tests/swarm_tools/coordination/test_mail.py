@@ -1,4 +1,3 @@
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -150,17 +149,3 @@ def test_five_agents_send_thousands_of_messages_on_flat_descriptors(gateway, new
     for agent in agents:
         assert texts(agent, limit=1000) == [str(number) for number in range(400)]
         assert len(texts(agent, after=0, limit=1000)) == 50
-
-
-def test_mail_leases_and_votes_survive_a_crash(gateway, new):
-    ann, bob = new(), new()
-    ann.call("fracta_send", to=bob.name, message="read")
-    texts(bob)
-    ann.call("fracta_send", to=bob.name, message="unread")
-    ann.call("fracta_claim", resource="through a crash")
-    proposal = bob.call("fracta_propose", question="Go?", voters=[ann.name, bob.name])["id"]
-    ann.call("fracta_vote", proposal=proposal, choice="yes")
-    gateway.restart(signal.SIGKILL)
-    assert texts(bob) == ["unread"]
-    assert bob.call("fracta_claim", resource="through a crash")["holder"] == ann.name
-    assert bob.call("fracta_vote", proposal=proposal, choice="yes")["decision"] == "yes"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import time
 from pathlib import Path
@@ -84,11 +85,10 @@ def investigates():
         (found,) = call("graph_query", cypher="MATCH (f:Finding {id: 'top'}) RETURN f.text AS text")["rows"]
         call("epoch_report", text="Joined the findings.", answer=found["text"])
     else:
-        for proposal in call("fracta_vote")["proposals"] if tick == 3 else ():
-            if proposal["proposer"] != me:
-                agrees = role != "critic" and role != "optimizer"
-                reason = "" if agrees else "An address is not a person."
-                call("fracta_vote", proposal=proposal["id"], choice="yes" if agrees else "no", reason=reason)
+        for proposal in re.findall(r"proposal_\w+", prompt):
+            doubts = {"choice": "no", "reason": "An address is not a person."}
+            ballot = doubts if role in ("critic", "optimizer") else {"choice": "yes"}
+            call("fracta_vote", proposal=proposal, **ballot)
         call("epoch_report", text="Nothing to add.")
 
 
