@@ -71,7 +71,7 @@ class Backend:
         return [self.main, *self._links.values()]
 
     def note(self, line: str) -> None:
-        self.stderr.append(self.host.masker.text(line)[:1000])
+        self.stderr.append(self.host.masker.line(line[:1000]))
 
     def offers(self, capability: str) -> bool:
         return capability in (self.hello.get("capabilities") or ())

@@ -106,7 +106,7 @@ class StdioConnection(Connection):
             with contextlib.suppress(TooLarge):
                 for line in lines.feed(chunk or b"\n"):
                     if text := line.decode(errors="replace").rstrip():
-                        self._last_words = self.endpoint.host.masker.text(text)[:300]
+                        self._last_words = self.endpoint.host.masker.line(text[:300])
                         self.endpoint.note(text)
             if not chunk:
                 return
