@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import Field, create_model
 
+from gateway.access.oidc.settings import OIDC
 from gateway.access.roles import builtin_roles
 from gateway.errors import FileProblems
 from gateway.features import Feature
@@ -46,9 +47,17 @@ class SettingsReader:
             settings = document.validate(self.shape)
         except FileProblems as error:
             raise FileProblems(error.problems + problems) from None
-        if problems:
+        if problems := problems + list(self._mapping_problems(document, settings)):
             raise FileProblems(problems)
         return settings
+
+    def _mapping_problems(self, document: Document, settings: Settings) -> Iterator[str]:
+        known, oidc = {*self.builtin_roles, *settings.roles}, settings[OIDC]
+        for group, roles in oidc.roles.items() if oidc else ():
+            for role in sorted(set(roles) - known):
+                yield document.problem(
+                    ("oidc", "roles", group), f"there is no role {role!r}. {suggestion(role, known)}"
+                )
 
     def _role_problems(self, document: Document) -> Iterator[str]:
         """Works on the raw data, so that these are reported together with every other problem."""
