@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import logging
 import ssl
+from functools import cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -30,8 +31,15 @@ def client_options(url: str, ca_file: str | None) -> dict[str, Any]:
     """Redirects are never followed, and loopback is never reached through a proxy."""
     # It logs whole URLs, and a webhook's is a credential.
     logging.getLogger("httpx2").setLevel(logging.WARNING)
-    trust = ssl.create_default_context(cafile=ca_file) if ca_file else True
+    trust = ssl.create_default_context(cafile=ca_file) if ca_file else _usual_trust()
     return {"timeout": TIMEOUT, "follow_redirects": False, "trust_env": not is_loopback(url), "verify": trust}
+
+
+@cache
+def _usual_trust() -> ssl.SSLContext:
+    from httpx2 import create_ssl_context
+
+    return create_ssl_context()
 
 
 async def open_client(url: str, ca_file: str | None = None) -> "AsyncClient":

@@ -90,6 +90,19 @@ class Caller(msgspec.Struct, frozen=True, kw_only=True, dict=True, omit_defaults
         return tuple(dict.fromkeys((caller.effective_roles, caller.allow) for caller in self.answerable))
 
     @cached_property
+    def judged_as(self) -> tuple[tuple[Level, dict[str, object]], ...]:
+        """Each level, with the `caller` that its conditions see: a child's name is freely chosen."""
+        distinct = {(each.effective_roles, each.principal.id): each for each in self.answerable}
+        return tuple(
+            ((each.effective_roles, each.allow), each.principal._facts | {"mode": self.mode})
+            for each in distinct.values()
+        )
+
+    @property
+    def _facts(self) -> dict[str, object]:
+        return {"id": self.id, "name": self.name, "user": self.root.name, "roles": list(self.effective_roles)}
+
+    @cached_property
     def is_operator(self) -> bool:
         return all("admin" in roles for roles, _ in self.rights)
 

@@ -42,7 +42,8 @@ class Condition:
         self._functions = {
             name: function
             for name, function in _library("stdlib").STDLIB_FUNCTIONS.items()
-            if name.rpartition(".")[2] in called
+            # The extension's `contains` takes lists too, so a list could slip past a rule written for text.
+            if name.rpartition(".")[2] in called and name != "contains"
         }
         self._results: dict[bytes, object] = {}
 

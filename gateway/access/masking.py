@@ -3,13 +3,14 @@
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 
 import msgspec
 import re2
 
+from gateway.access.fragments import Fragments
 from gateway.access.spellings import Spelling, byte_options, spellings_of
 
 MASK = b"[secret]"
@@ -49,6 +50,11 @@ class Masker:
 
     def text(self, text: str) -> str:
         return self._text(text, 0)
+
+    def line(self, line: str) -> str:
+        """Masks a line of a backend's log, pieces of secrets too. It is for short text only."""
+        data = self.text(line).encode(errors="replace")
+        return _blanked(data, _merged(self._index.fragments.spans(data))).decode(errors="replace")
 
     def _text(self, text: str, nesting: int) -> str:
         data = text.encode(errors="surrogatepass")
@@ -90,6 +96,10 @@ class _Index:
         return by_anchor
 
     @cached_property
+    def fragments(self) -> Fragments:
+        return Fragments(text for each in chain.from_iterable(self._secrets) for text in each.variants[:2])
+
+    @cached_property
     def _anchors_in(self) -> Callable[[bytes], list[bytes]]:
         return _searcher(list(self._spellings))
 
@@ -98,13 +108,17 @@ class _Index:
         if not (anchors := self._anchors_in(data)):
             return []
         suspects = {spelling for anchor in anchors for spelling in self._spellings[anchor]}
-        spans: list[Span] = []
-        for start, end in sorted(span for spelling in suspects for span in spelling.spans(data)):
-            if spans and start < spans[-1][1]:
-                spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
-            else:
-                spans.append((start, end))
-        return spans
+        return _merged(span for spelling in suspects for span in spelling.spans(data))
+
+
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start < merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged
 
 
 def _searcher(anchors: list[bytes]) -> Callable[[bytes], list[bytes]]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from gateway.access.caller import Caller, Level, Rights
 from gateway.access.conditions import Condition, compile_condition
@@ -13,7 +13,8 @@ from gateway.settings.model import RoleSettings, Section
 
 type Effect = Literal["allow", "deny", "ask"]
 
-MAX_CACHED_VERDICTS = 200_000
+EFFECTS: tuple[Effect, ...] = ("deny", "ask", "allow")
+MAX_CACHED_VERDICTS = 50_000
 
 
 @lru_cache(maxsize=16_384)
@@ -45,6 +46,7 @@ class Rule:
     decision: Decision
     pattern: str
     condition: Condition | None
+    grants: bool
 
 
 NOT_GRANTED = Decision("deny", "no rule allows it", hidden=True)
@@ -53,25 +55,13 @@ UNMET = Decision("deny", "no rule allows these arguments")
 UPKEEP = Decision("allow", "system")
 
 
-@dataclass(frozen=True, slots=True)
-class Facts:
+class Facts(NamedTuple):
     """What conditions may know of a call."""
 
     caller: Caller
     seen: list[str]
     tool: Mapping[str, Any]
     arguments: Mapping[str, Any]
-
-    def variables(self, principal: Caller) -> dict[str, Any]:
-        """An ancestor's rules are judged under the ancestor's name, since a child's name is freely chosen."""
-        who = {
-            "id": principal.id,
-            "name": principal.name,
-            "user": principal.root.name,
-            "mode": self.caller.mode,
-        }
-        caller = who | {"roles": list(principal.effective_roles), "seen": self.seen}
-        return {"args": self.arguments, "caller": caller, "tool": self.tool}
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,15 +86,14 @@ class Verdict:
     def given(self, facts: Facts) -> Decision:
         if self.decision:
             return self.decision
-        judges = {
-            (each.effective_roles, each.principal.id): each for each in facts.caller.answerable
-        }.values()
-        return _strictest(
-            [
-                _decide(self.levels[each.effective_roles, each.allow], facts.variables(each.principal))
-                for each in judges
-            ]
-        )
+        decisions = [
+            _decide(
+                self.levels[level],
+                {"args": facts.arguments, "caller": who | {"seen": facts.seen}, "tool": facts.tool},
+            )
+            for level, who in facts.caller.judged_as
+        ]
+        return decisions[0] if len(decisions) == 1 else min(decisions, key=_leniency)
 
 
 class Policy:
@@ -185,12 +174,12 @@ class Policy:
             ]
             if denial := next((rule.decision for rule in rules if rule.decision.hidden), None):
                 return Verdict(denial)
-            if not any(map(_grants, rules)):
+            if not any(rule.grants for rule in rules):
                 return Verdict(NOT_GRANTED)
-            levels[roles, narrowing] = rules
+            levels[roles, narrowing] = sorted(rules, key=lambda rule: _leniency(rule.decision))
         if any(rule.condition for rules in levels.values() for rule in rules):
             return Verdict(None, levels)
-        return Verdict(_strictest([_decide(rules, {}) for rules in levels.values()]))
+        return Verdict(min((_decide(rules, {}) for rules in levels.values()), key=_leniency))
 
 
 def facts_of(
@@ -200,7 +189,6 @@ def facts_of(
 
 
 def _compile(name: str, parts: Sequence[RoleSettings]) -> list[Rule]:
-    effects: tuple[Effect, ...] = ("deny", "ask", "allow")
     return [
         Rule(
             Decision(
@@ -211,20 +199,18 @@ def _compile(name: str, parts: Sequence[RoleSettings]) -> list[Rule]:
             ),
             rule.tool,
             compile_condition(rule.when) if rule.when else None,
+            # A conditional `ask` usually covers every tool, so it must only tighten what other rules allow.
+            grants=effect == "allow" or (effect == "ask" and not rule.when),
         )
         for part in parts
-        for effect in effects
+        for effect in EFFECTS
         for rule in getattr(part, effect)
     ]
 
 
-def _grants(rule: Rule) -> bool:
-    # A conditional `ask` usually covers every tool, so it must only tighten what other rules allow.
-    return rule.decision.effect == "allow" or (rule.decision.effect == "ask" and rule.condition is None)
-
-
 def _decide(rules: Sequence[Rule], facts: dict[str, Any]) -> Decision:
-    holding = []
+    """`rules` come strictest first. All are evaluated, since any that is broken denies."""
+    decision, is_granted = None, False
     for rule in rules:
         try:
             holds = True if rule.condition is None else rule.condition(facts)
@@ -235,9 +221,8 @@ def _decide(rules: Sequence[Rule], facts: dict[str, Any]) -> Decision:
         if not isinstance(holds, bool):
             return _broken(rule, "it gave neither true nor false")
         if holds:
-            holding.append(rule)
-    decision = _strictest([rule.decision for rule in holding] or [UNMET])
-    return decision if decision.effect == "deny" or any(map(_grants, holding)) else UNMET
+            decision, is_granted = decision or rule.decision, is_granted or rule.grants
+    return decision if decision and (is_granted or decision.effect == "deny") else UNMET
 
 
 def _broken(rule: Rule, cause: str) -> Decision:
@@ -246,5 +231,5 @@ def _broken(rule: Rule, cause: str) -> Decision:
     return Decision("deny", rule.decision.rule, reason)
 
 
-def _strictest(decisions: Sequence[Decision]) -> Decision:
-    return min(decisions, key=lambda decision: ("deny", "ask", "allow").index(decision.effect))
+def _leniency(decision: Decision) -> int:
+    return EFFECTS.index(decision.effect)

@@ -32,7 +32,7 @@ class Spelling:
     """
 
     def __init__(self, *variants: str) -> None:
-        self._variants = variants
+        self.variants = variants
         run = max(_PLAIN_RUN.findall(variants[0][:_ANCHOR_REACH]), key=len, default="")
         foreign = next((character for character in variants[0] if not character.isascii()), None)
         self.anchors = _character_anchors(foreign) if foreign and len(run) < 4 else {run.encode()}
@@ -42,12 +42,12 @@ class Spelling:
 
     @cached_property
     def _pattern(self) -> Any:
-        text = self._variants[0]
+        text = self.variants[0]
         if text.isascii() and text.isdigit() and len(text) < 12:
             # A short number turns up by chance inside ids, times and measurements.
             before = rf"(?<!\d{text})(?<!\d\.{text})|(?<=%\w\w{text})|(?<=\\u\w{{4}}{text})"
             return re.compile(rf"{text}(?!\d)(?:{before})".encode())
-        expressions = ("".join(map(_expression, _PIECE.findall(text))) for text in self._variants)
+        expressions = ("".join(map(_expression, _PIECE.findall(text))) for text in self.variants)
         # RE2 takes linear time, whatever a backend sends.
         return re2.compile("|".join(expressions).encode(), byte_options())
 

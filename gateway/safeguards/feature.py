@@ -1,6 +1,6 @@
 """The safeguards, with their guards in the order in which they run."""
 
-from gateway.features import Feature, Finding, Guard, Handler
+from gateway.features import Feature, Finding, Guard, Handler, Job
 from gateway.host import Host
 from gateway.safeguards import alerts, approvals, breakers, limits, pins, settings, webhooks
 
@@ -48,5 +48,6 @@ feature = Feature(
         Handler("pin.accepted", pins.reload_server, everywhere=True),
         Handler("caller.revoked", limits.drop_budget),
     ],
+    jobs=[Job(60, pins.catch_up, everywhere=True)],
     checks=[findings],
 )

@@ -67,6 +67,13 @@ class Pins:
         await self.load(server)
         await self._report(server)
 
+    async def catch_up(self) -> None:
+        """Makes up for a review or an acceptance that was missed while the state store was away."""
+        for backend in self._host.backends.all():
+            pinned = self._pinned.get(backend.name, {})
+            if any(pinned.get(each.name) != self.digest(each) for each in self._host.tools.of(backend.name)):
+                await self.review(backend.name)
+
     async def accept(self, tool: Tool, by: str) -> None:
         await self._host.state.hset(DEFINITIONS + tool.server, tool.name, self._text(tool))
         await self.load(tool.server)
@@ -78,14 +85,11 @@ class Pins:
         if tool.name not in self.changed:
             return row
         pinned = str(await self._host.state.hget(DEFINITIONS + tool.server, tool.name))
-        lines = difflib.unified_diff(
-            pinned.split("\n"), self._text(tool).split("\n"), "pinned", "now", lineterm=""
-        )
+        lines = difflib.unified_diff(_lines(pinned), _lines(self._text(tool)), "pinned", "now", lineterm="")
         return row | {"status": "held" if tool.name in self.held else "changed", "diff": "\n".join(lines)}
 
     def _text(self, tool: Tool) -> str:
-        # In ASCII, so that a diff shows characters that are invisible or look like others.
-        return self._host.masker.text(json.dumps(tool.definition, indent=2, sort_keys=True))
+        return self._host.masker.text(json.dumps(tool.definition, sort_keys=True))
 
     async def _report(self, server: str) -> None:
         digests = {
@@ -109,6 +113,11 @@ class Pins:
         )
 
 
+def _lines(text: str) -> list[str]:
+    """In ASCII, so that a diff shows characters that are invisible or look like others."""
+    return json.dumps(json.loads(text), indent=2).split("\n")
+
+
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -127,6 +136,10 @@ async def review_server(host: Host, event: Event) -> None:
 
 async def reload_server(host: Host, event: Event) -> None:
     await host.use(Pins).load(event.data["server"])
+
+
+async def catch_up(host: Host) -> None:
+    await host.use(Pins).catch_up()
 
 
 def refuse_held(call: Call) -> None:

@@ -121,12 +121,9 @@ async def findings(host: "Host") -> list[Finding]:
         return []
     verifier = host.use(Oidc).verifier(settings)
     await verifier.refresh()
-    unknown = {role for roles in settings.roles.values() for role in roles} - set(host.policy.roles)
-    problem = verifier.failure
-    if unknown or not settings.roles:
-        problem = (
-            f"Map groups to roles that exist in `oidc.roles`. Unknown: {', '.join(sorted(unknown)) or 'none'}"
-        )
+    problem = verifier.failure or (
+        None if settings.roles else "Nobody gets a role. Map groups in `oidc.roles`."
+    )
     return [Finding("oidc", problem is None, problem or f"{settings.issuer} publishes its keys")]
 
 

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.access.fragments import MIN_FRAGMENT
 from gateway.access.masking import MAX_PLAIN_SEARCHES, Masker
 
 AWKWARD = "s3cr/et+<&>'\"\\ é😀\tKey9=%"
@@ -158,3 +159,11 @@ def test_a_secret_of_the_greatest_length_is_masked_and_a_forgotten_one_is_not():
     masker = masker_of(secret, "short-lived")
     masker.forget("short-lived")
     assert masker.text(f"<{secret}> short-lived") == "<[secret]> short-lived"
+
+
+@given(st.integers(0, 30), st.integers(MIN_FRAGMENT, 20))
+def test_a_piece_of_a_secret_is_masked_in_a_log_line_and_ordinary_words_are_not(start, length):
+    secret = "sk-live-9fQ2xLm4Tz7RbW1cYh6KpVd3NsE8aJ5uG0oB"
+    masker = masker_of(secret, "postgres://app:hunter-22@localhost/main")
+    line = f"postgres://localhost failed: '{secret[start : start + length]}...'"
+    assert masker.line(line) == "postgres://localhost failed: '[secret]...'"

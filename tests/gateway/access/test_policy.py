@@ -115,13 +115,23 @@ def test_one_rule_asks_before_data_leaves_after_untrusted_and_private_reads():
 
 
 @pytest.mark.parametrize(
-    "when", ["args.missing == 1", "args.s > 1", "args.s", "1 / args.n == 1", "args.s.nope()"]
+    "when",
+    [
+        "args.missing == 1",
+        "args.s > 1",
+        "args.s",
+        "1 / args.n == 1",
+        "args.s.nope()",
+        "args.list.contains('x')",
+    ],
 )
 @pytest.mark.parametrize("kind", STRICTNESS)
 def test_a_rule_that_fails_to_evaluate_denies(kind, when):
     role = {"allow": ["*"], "ask": [], "deny": []}
     role[kind].append({"when": when})
-    assert effect(policy_of(r=role), caller("ann", "r"), "a.read", {"s": "x", "n": 0}) == "deny"
+    assert (
+        effect(policy_of(r=role), caller("ann", "r"), "a.read", {"s": "x", "n": 0, "list": ["xy"]}) == "deny"
+    )
 
 
 @pytest.mark.parametrize(

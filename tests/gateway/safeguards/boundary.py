@@ -61,3 +61,12 @@ def refusal(client, tool, /, **arguments):
     with pytest.raises(ToolError) as caught:
         client.call(tool, **arguments)
     return caught.value
+
+
+def outcome(call, /, *arguments, **named):
+    """`ok`, or the kind of its failure."""
+    try:
+        call(*arguments, **named)
+    except ToolError as error:
+        return error.kind
+    return "ok"

@@ -8,7 +8,7 @@ import pytest
 from mcp import MCPError
 
 from gateway.errors import ToolError
-from tests.gateway.safeguards.boundary import Backend, Receiver, refusal
+from tests.gateway.safeguards.boundary import Backend, Receiver, outcome, refusal
 from tests.harness import eventually
 
 ROLES = {
@@ -69,14 +69,6 @@ def request_of(gateway, name):
 
 def alerts(gateway, text, **options):
     return [alert for alert in gateway.call("alert_list", **options)["alerts"] if text in alert["title"]]
-
-
-def outcome(call):
-    try:
-        call()
-    except ToolError as error:
-        return error.kind
-    return "ok"
 
 
 def test_an_open_alert_is_counted_and_announced_again_only_when_it_worsens(gateway, receiver):
@@ -205,7 +197,7 @@ def test_a_rate_limit_is_exact_under_load_and_shared_with_windows_and_children(g
     child = gateway.client(joe.call("token_create", name="joe-child", role="admin")["token"])
     joe.call("tool_call", name="bank.search", arguments={"index": "a"})
     family = [joe, gateway.client(joe.token, "other"), child] * 4
-    outcomes = pool.map(lambda client: outcome(lambda: client.call("bank.search", index="a")), family)
+    outcomes = pool.map(lambda client: outcome(client.call, "bank.search", index="a"), family)
     assert sorted(outcomes) == ["limit"] * 9 + ["ok"] * 3
     refused = refusal(joe, "bank.browse")
     assert 0 < refused.details["retry_after"] <= 60 and "5 calls per minute" in str(refused)
@@ -214,7 +206,7 @@ def test_a_rate_limit_is_exact_under_load_and_shared_with_windows_and_children(g
 
 def test_a_call_fits_again_after_the_wait_that_was_named(gateway):
     lee = gateway.caller("lee", "brief")
-    eventually(lambda: outcome(lambda: lee.call("bank.browse")) == "limit")
+    eventually(lambda: outcome(lee.call, "bank.browse") == "limit")
     try:
         lee.call("bank.browse")
     except ToolError as error:
@@ -224,9 +216,7 @@ def test_a_call_fits_again_after_the_wait_that_was_named(gateway):
 
 def test_a_shared_budget_covers_a_role_and_only_its_tools(gateway):
     one, two = gateway.caller("one", "team"), gateway.caller("two", "team")
-    outcomes = [
-        outcome(lambda client=client: client.call("bank.search", index="a")) for client in (one, two) * 2
-    ]
+    outcomes = [outcome(client.call, "bank.search", index="a") for client in (one, two) * 2]
     assert outcomes == ["ok", "ok", "ok", "limit"]
     assert "retry_after" not in refusal(one, "bank.search", index="a").details and one.call("bank.browse")
 
@@ -284,7 +274,7 @@ def test_a_breaker_opens_on_faults_and_closes_after_one_good_probe(gateway, back
     assert eventually(lambda: alerts(gateway, "breaker of slow"))
 
     eventually(lambda: state() == "half-open")
-    probes = pool.map(lambda _: outcome(lambda: gateway.call("slow.stall", seconds=9)), range(3))
+    probes = pool.map(lambda _: outcome(gateway.call, "slow.stall", seconds=9), range(3))
     assert sorted(probes) == ["timeout", "unavailable", "unavailable"] and state() == "open"
     eventually(lambda: state() == "half-open")
     assert gateway.call("slow.browse") and state() == "closed"
