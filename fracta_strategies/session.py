@@ -39,7 +39,7 @@ class Session:
                 result = self._portal.call(self._client.call_tool, name, arguments)
             except MCPError as error:
                 raise MCPToolError(error.message, error.code) from None
-        return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+        return dict(result.model_dump(mode="json", by_alias=True, exclude_none=True))
 
     def close(self) -> None:
         atexit.unregister(self.close)

@@ -51,11 +51,11 @@ class ForkServer:
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         unread, channels = b"", deque[int]()
         while True:
-            ready = select.select([self._control, woken], [], [])[0]
+            ready = select.select([self._control.fileno(), woken], [], [])[0]
             if woken in ready:
                 os.read(woken, 4096)
                 self._reap()
-            if self._control in ready:
+            if self._control.fileno() in ready:
                 data, descriptors, _, _ = socket.recv_fds(self._control, 65536, 64)
                 if not data:
                     return

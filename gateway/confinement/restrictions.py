@@ -47,7 +47,7 @@ def libraries(packages: Iterable[str], hidden: Sequence[Path]) -> list[Path]:
     """What an interpreter must read to import the standard library, its dependencies and `packages`."""
     installed = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
     ours = [folder for name in packages for folder in sys.modules[name].__path__]
-    trees = {Path(path).resolve() for path in (*installed, *ours, Path(sys.base_prefix, "lib"))}
+    trees = {Path(path).resolve() for path in (*installed, *ours, f"{sys.base_prefix}/lib")}
     return [*(part for tree in trees for part in _without(tree, hidden)), *map(Path, _SYSTEM)]
 
 

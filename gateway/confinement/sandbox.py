@@ -116,7 +116,7 @@ class _Server:
         with theirs:
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "gateway.confinement.forkserver"),
-                *(str(theirs.fileno()), module, *(folder.resolve() for folder in hidden)),
+                *(str(theirs.fileno()), module, *(str(folder.resolve()) for folder in hidden)),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],

@@ -81,7 +81,7 @@ def _text(value: Any) -> str:
 
 def _csv(rows: list[Json]) -> bytes:
     columns, text = _columns(rows), io.StringIO()
-    lines = [columns, *([row.get(name) for name in columns] for row in rows)] if rows else []
+    lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)] if rows else []
     csv.writer(text).writerows(map(_cell, line) for line in lines)
     return text.getvalue().encode()
 

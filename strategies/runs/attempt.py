@@ -25,6 +25,7 @@ from strategies.workers import Workers
 log = logging.getLogger(__name__)
 
 SAVE_EVERY = 1
+CANCELLED = Failure(error="it was cancelled.")
 
 
 class Attempt:
@@ -40,8 +41,8 @@ class Attempt:
         self._work = host.tasks.start(self._perform())
         self.task = host.tasks.start(self._supervise())
 
-    def cancel(self, why: str = "it was cancelled.", kind: str = "cancelled") -> None:
-        self._stopped = Failure(error=why, kind=kind)
+    def cancel(self, why: Failure = CANCELLED) -> None:
+        self._stopped = why
         self._work.cancel()
 
     def progress(self) -> str:
@@ -56,7 +57,7 @@ class Attempt:
         try:
             while (await asyncio.wait([self._work], timeout=SAVE_EVERY))[1]:
                 if reason := self._host.callers.bar(self.caller):
-                    self.cancel(f"its caller or author is {reason}.", "forbidden")
+                    self.cancel(Failure(error=f"its caller or author is {reason}.", kind="forbidden"))
                 self.run.progress = self.progress()
                 with contextlib.suppress(RedisError):
                     await self._ledger.save(self.run)
@@ -132,7 +133,7 @@ class Attempt:
         run, outcome = self.run, self._outcome
         try:
             await self._ledger.keep_files(
-                run, outcome.finished and outcome.finished.result, self._recorder.lines
+                run, outcome.finished.result if outcome.finished else None, self._recorder.lines
             )
         except OSError as error:
             outcome.finished = None
@@ -149,7 +150,7 @@ class Attempt:
                 await self._host.state.set(self._state_key, msgspec.json.encode(finished.state))
         else:
             run.failure = outcome.failure
-            run.status = "cancelled" if run.failure and run.failure.kind == "cancelled" else "error"
+            run.status = "cancelled" if self._stopped is CANCELLED else "error"
         await self._ledger.save(run)
         await self._report()
 

@@ -26,9 +26,11 @@ from strategies.workers import Workers, as_inputs, explained
 MAX_OPEN_QUESTIONS = 16
 MAX_STEPS = 1_000
 
+type Kind = Literal["invalid", "forbidden", "not_found", "conflict", "limit", "unavailable", "timeout", "failed"]
 type Answerer = Callable[[Question], Awaitable[Answer]]
 type Report = Planned | StepDone | Question | Finished | Failed
 
+_CIRCUMSTANCES: tuple[Kind, ...] = ("forbidden", "not_found", "conflict", "limit", "unavailable", "timeout")
 _REPORT = msgspec.json.Decoder[Report](Planned | StepDone | Question | Finished | Failed)
 
 
@@ -44,7 +46,7 @@ class StepTrace(msgspec.Struct, kw_only=True):
 
 class Failure(msgspec.Struct, frozen=True, kw_only=True):
     error: str
-    kind: str = "failed"
+    kind: Kind = "failed"
     step: str | None = None
     traceback: str = ""
     partial_results: dict[str, Any] = msgspec.field(default_factory=dict)
@@ -148,7 +150,8 @@ async def _converse(cell: Cell, answerer: Answerer, outcome: Outcome) -> Finishe
                     outcome.advance()
                 case Question() as question:
                     if len(answering) >= MAX_OPEN_QUESTIONS:
-                        await asyncio.wait([*answering, cell.exit], return_when=asyncio.FIRST_COMPLETED)
+                        either: list[asyncio.Future[Any]] = [*answering, cell.exit]
+                        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
                     if not cell.exit.done():
                         answering.add(task := asyncio.create_task(_reply(cell, answerer, question)))
                         task.add_done_callback(answering.discard)
@@ -170,10 +173,10 @@ async def _reply(cell: Cell, answerer: Answerer, question: Question) -> None:
 
 
 def _failure(failed: Failed) -> Failure:
-    circumstance = failed.code in ("forbidden", "not_found", "conflict", "limit", "unavailable", "timeout")
+    circumstance = next((kind for kind in _CIRCUMSTANCES if kind == failed.code), None)
     return Failure(
         error=failed.error,
-        kind=str(failed.code) if circumstance else "failed",
+        kind=circumstance or "failed",
         traceback=failed.traceback,
         partial_results=failed.partial_results,
         own=not circumstance,

@@ -29,20 +29,20 @@ class Health:
     async def succeeded(self, reference: str, duration_ms: float) -> None:
         key = _key(reference)
         async with self._host.state.pipeline(transaction=True) as writes:
-            writes.hincrby(key, "successes").hincrbyfloat(key, "total_ms", duration_ms)
-            writes.hset(key, mapping={"streak": 0, "last_run": time.time()}).delete(_pause_key(reference))
+            writes.hincrby(key, "successes")
+            writes.hincrbyfloat(key, "total_ms", duration_ms)
+            writes.hset(key, mapping={"streak": 0, "last_run": time.time()})
+            writes.delete(_pause_key(reference))
             await writes.execute()
 
     async def failed(self, reference: str) -> int:
         """Returns how many failures in a row that makes."""
         key, threshold = _key(reference), self._host.settings[SETTINGS].breaker_failures
         async with self._host.state.pipeline(transaction=True) as writes:
-            streak: int = (
-                await writes.hincrby(key, "streak")
-                .hincrby(key, "failures")
-                .hset(key, "last_run", str(time.time()))
-                .execute()
-            )[0]
+            writes.hincrby(key, "streak")
+            writes.hincrby(key, "failures")
+            writes.hset(key, "last_run", str(time.time()))
+            streak: int = (await writes.execute())[0]
         if streak >= threshold:
             await self._pause(reference)
         if streak == threshold:
@@ -56,7 +56,8 @@ class Health:
     async def reliability(self, references: Sequence[str]) -> list[Json]:
         async with self._host.state.pipeline(transaction=False) as reads:
             for reference in references:
-                reads.hgetall(_key(reference)).exists(_pause_key(reference))
+                reads.hgetall(_key(reference))
+                reads.exists(_pause_key(reference))
             found = await reads.execute()
         return [self._summary(counts, paused) for counts, paused in zip(found[::2], found[1::2], strict=True)]
 

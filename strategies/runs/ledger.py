@@ -98,7 +98,8 @@ class Ledger:
             writes.set(f"fracta:run:{run.id}", msgspec.json.encode(run), ex=keep)
             for reader in ("all", *run.readers) if is_new else ():
                 for index in (f"fracta:runs:{reader}", f"fracta:runs:{reader}:{run.name}"):
-                    writes.zadd(index, {run.id: run.started}).zremrangebyscore(index, 0, run.started - keep)
+                    writes.zadd(index, {run.id: run.started})
+                    writes.zremrangebyscore(index, 0, run.started - keep)
                     writes.expire(index, keep)
             await writes.execute()
 

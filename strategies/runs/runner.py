@@ -97,7 +97,7 @@ class Runner:
         async with self.while_pending(caller, run_id) as run:
             if run.status == "pending":
                 run.status, run.pending = "cancelled", []
-                run.failure = Failure(error=f"Strategy {run.name!r} was cancelled.", kind="cancelled")
+                run.failure = Failure(error=f"Strategy {run.name!r} was cancelled.")
                 await self._ledger.save(run)
             elif run.is_active:
                 await self._host.events.publish("run.cancelling", {"run_id": run.id}, about=caller)

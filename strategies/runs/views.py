@@ -9,7 +9,6 @@ from strategies.runs.ledger import Ledger, Run
 
 LARGE_RESULT = 256_000
 
-_KINDS = ("invalid", "forbidden", "not_found", "conflict", "limit", "unavailable", "timeout")
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -36,11 +35,7 @@ async def answer(call: Call, run: Run, limit: int, offset: int) -> Reply:
     if run.status != "error" or not run.failure:
         return Reply.of(body)
     # A failure carries the whole answer too, since the step and the traceback are what its author needs.
-    problem = ToolError(
-        run.failure.error,
-        next((kind for kind in _KINDS if kind == run.failure.kind), "failed"),
-        run_id=run.id,
-    )  # type: ignore[arg-type]
+    problem = ToolError(run.failure.error, run.failure.kind, run_id=run.id)
     fields = Reply.failure(call.tool.name, problem).fields | Reply.of(body).fields
     return Reply(msgspec.json.encode(fields), problem=problem)
 
@@ -105,7 +100,7 @@ def _paged(result: bytes, limit: int, offset: int) -> Json:
     parts: Json = {"result": msgspec.Raw(result)} if whole else _fields(result)
     totals = {}
     for key, raw in parts.items():
-        if memoryview(raw)[:1] == b"[":
+        if bytes(memoryview(raw)[:1]) == b"[":
             items = _items(raw)
             parts[key] = items[offset : offset + limit]
             if len(parts[key]) < len(items):

@@ -93,7 +93,7 @@ async def strategy_rollback(
     """Retires the version in force, and returns to an earlier one."""
     named = await _version(call, name, version) if version or "@" in name else None
     current = (await call.use(Shelf).resolve(name.partition("@")[0], call.caller)).release
-    restored = await lifecycle.roll_back(call.host, current.name, named and named.release.version)
+    restored = await lifecycle.roll_back(call.host, current.name, named.release.version if named else None)
     if not restored:
         raise ToolError(
             f"{current.name} had no other version in force. To withdraw it, use strategy_retire.", "conflict"

@@ -65,10 +65,8 @@ def fused(*rankings: Sequence[str]) -> list[str]:
 
 
 def _weighted_words(contract: Contract) -> Counter[str]:
-    details = [
-        f"{name} {each.description}"
-        for name, each in (*contract.params.items(), *contract.requires.tables.items())
-    ]
+    details = [f"{name} {param.description}" for name, param in contract.params.items()]
+    details += [f"{name} {table.description}" for name, table in contract.requires.tables.items()]
     headline = _words(" ".join([contract.name, *contract.tags]))
     return Counter(
         3 * headline

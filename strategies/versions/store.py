@@ -87,7 +87,7 @@ class Version:
 
     def cases(self) -> dict[str, Case]:
         """By name. A file holds one case, or a list of them."""
-        cases = {}
+        cases: dict[str, Case] = {}
         for path in self._yaml_in("tests"):
             document, stem = self.document(path), PurePosixPath(path).stem
             if isinstance(document.data, list):

@@ -68,7 +68,7 @@ def _library_value(value: Any) -> Any:
         return [dict(zip(names, map(plain, row), strict=True)) for row in value.fetchall()]
     if isinstance(value, pyarrow.RecordBatchReader):
         return plain(value.read_all())
-    if isinstance(value, (*TABULAR, pyarrow.Array, pyarrow.ChunkedArray)):
+    if isinstance(value, pyarrow.Table | pyarrow.RecordBatch | pyarrow.Array | pyarrow.ChunkedArray):
         return plain(value.to_pylist())
     if isinstance(value, pyarrow.Scalar):
         return plain(value.as_py())

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import duckdb
 import msgspec
+import pyarrow
 
 from fracta_strategies import MCPToolError, Strategy, StrategyContext
 from fracta_strategies.base import StepMark
@@ -169,7 +170,7 @@ def _preview(output: Any) -> Any:
     try:
         if isinstance(output, duckdb.DuckDBPyRelation):
             output = output.limit(PREVIEW_ROWS)
-        elif isinstance(output, list) or (isinstance(output, TABULAR) and hasattr(output, "slice")):
+        elif isinstance(output, list | pyarrow.Table):
             output = output[:PREVIEW_ROWS]
         value = result_of(output)
         text = encoded(value)

@@ -22,7 +22,7 @@ class EventCorrelation(Strategy):
     @step("Put them in time order")
     def timeline(self, ctx: StrategyContext, matches: Relation) -> list[dict[str, Any]]:
         # Ties go by every other column, so that the order in which a backend sends rows does not matter.
-        events = matches.query("matched", "FROM matched ORDER BY ALL").to_dicts()
+        events = ctx.duckdb.sql("FROM matches ORDER BY ALL").to_dicts()
         return [event | {"time": f"{event['time'].isoformat()}Z"} for event in events]
 
     @step("Count the entities that appear with it")
