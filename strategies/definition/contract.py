@@ -12,6 +12,7 @@ from strategies.staging import table as staging
 type ColumnType = Literal["VARCHAR", "INT64", "FLOAT64", "BOOLEAN", "TIMESTAMP", "JSON"]
 
 _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,63}", re.ASCII)
+_ANCHORED = re.compile(r"(?!now\b)([A-Za-z_]\w*) *([-+]) *(\w+)")
 _PARAM_SPELLINGS = {"string": "str", "integer": "int", "boolean": "bool", "number": "float", "array": "list"}
 
 
@@ -68,14 +69,31 @@ class Param(Part):
             return data | {"default": str(default).lower()}
         return data
 
+    @property
+    def anchor(self) -> tuple[str, ...] | None:
+        """For a time whose default is like `at - window`: the other parameter, the sign and the duration."""
+        found = _ANCHORED.fullmatch(str(self.default)) if self.type == "timestamp" else None
+        return found.groups() if found else None
+
     @model_validator(mode="after")
     def _default_fits(self) -> Self:
-        if self.default is not None:
+        if self.default is not None and not self.anchor:
             try:
                 typed(self.default, self.type, now="2000-01-01T00:00:00Z")
             except ValueError as error:
                 raise ValueError(f"its default {error}") from None
         return self
+
+
+def _anchored_earlier(params: dict[str, Param]) -> dict[str, Param]:
+    types: dict[str, str] = {}
+    for name, param in params.items():
+        if anchor := param.anchor:
+            time, _, shift = anchor
+            if types.get(time) != "timestamp" or not (shift[0].isdigit() or types.get(shift) == "duration"):
+                raise ValueError(f"the default of {name!r} should name a timestamp and a duration above it")
+        types[name] = param.type
+    return params
 
 
 class Column(Part):
@@ -133,7 +151,7 @@ class Contract(Part):
     """A label for people. A version's identity is its content."""
     pinned_backend: str | None = None
     discovery: Discovery = Field(default_factory=Discovery)
-    params: dict[str, Param] = Field(default={})
+    params: Annotated[dict[str, Param], AfterValidator(_anchored_earlier)] = Field(default={})
     requires: Requires = Field(default_factory=Requires)
     timeout: Duration | None = None
     """Shortens the time that the settings give its steps."""

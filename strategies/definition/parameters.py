@@ -30,13 +30,14 @@ def checked_params(contract: Contract, given: Mapping[str, Any], now: str) -> di
     ][:10]
     params = {}
     for name, param in contract.params.items():
-        value = param.default if given.get(name) is None else given[name]
+        value = _default(param, params) if given.get(name) is None else given[name]
         if value is None and param.required:
             about = f": {param.description.strip().rstrip('.')}" if param.description else ""
             problems.append(f"The parameter {name!r} ({param.type}{about}) is required. Add it.")
         elif value is not None:
             try:
-                params[name] = typed(value, param.type, now=now)
+                anchor = param.anchor if given.get(name) is None else None
+                params[name] = typed(value, param.type, now=params[anchor[0]] if anchor else now)
             except ValueError as error:
                 problems.append(f"The parameter {name!r} {error}.")
     if problems:
@@ -56,10 +57,19 @@ def input_schema(contract: Contract) -> dict[str, Any]:
     }
 
 
+def _default(param: Param, earlier: Mapping[str, Any]) -> Any:
+    """One such as `at - window` is given as an offset from its anchor, and is absent when either is."""
+    if not param.anchor:
+        return param.default
+    time, sign, shift = param.anchor
+    seconds = shift if shift[0].isdigit() else earlier.get(shift)
+    return None if time not in earlier or seconds is None else f"now{sign}{seconds}"
+
+
 def _schema(param: Param) -> dict[str, Any]:
     schema: dict[str, Any] = {"type": _JSON_TYPES.get(param.type, "string")}
     if param.type == "list":
         schema["items"] = {}
     if description := f"{param.description.strip()} {_NOTES.get(param.type, '')}".strip():
         schema["description"] = description
-    return schema if param.default is None else schema | {"default": param.default}
+    return schema if param.default is None or param.anchor else schema | {"default": param.default}

@@ -26,7 +26,9 @@ from strategies.workers import Workers, as_inputs, explained
 MAX_OPEN_QUESTIONS = 16
 MAX_STEPS = 1_000
 
-type Kind = Literal["invalid", "forbidden", "not_found", "conflict", "limit", "unavailable", "timeout", "failed"]
+type Kind = Literal[
+    "invalid", "forbidden", "not_found", "conflict", "limit", "unavailable", "timeout", "failed"
+]
 type Answerer = Callable[[Question], Awaitable[Answer]]
 type Report = Planned | StepDone | Question | Finished | Failed
 

@@ -15,7 +15,7 @@ from strategies.staging.proposal import check_binding
 from strategies.versions.comparison import texts_of
 from strategies.versions.dependencies import Dependencies, dependents_of
 from strategies.versions.exposure import PREFIX, Exposure
-from strategies.versions.search import by_words
+from strategies.versions.search import ranked_for
 from strategies.versions.shelf import Entry, Shelf
 
 MAX_VERSIONS_SHOWN = 50
@@ -36,7 +36,8 @@ async def strategy_list(
         ]
     if query and query.strip():
         named = {entry.version.name: entry for entry in entries}
-        entries = [named[name] for name in by_words(query, [entry.version.contract for entry in entries])]
+        ranked = await ranked_for(call.host, query, [entry.version.contract for entry in entries])
+        entries = [named[name] for name in ranked]
     shown = entries[:limit]
     records = await call.use(Health).reliability([entry.release.reference for entry in shown])
     listing: Json = {"strategies": [_line(call, *pair) for pair in zip(shown, records, strict=True)]}

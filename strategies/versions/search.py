@@ -1,10 +1,12 @@
 """Ranks strategies by what a caller says that it wants to do."""
 
+import asyncio
 import math
 import re
 from collections import Counter
 from collections.abc import Sequence
 
+from gateway.toolkit.feature import Host, ToolError
 from strategies.definition.contract import Contract
 
 _WORD = re.compile(r"[^\W_]+")
@@ -40,6 +42,26 @@ _FILLER = frozenset(
     ]
 )
 _FUSION = 10
+NEAREST = 5
+PATIENCE = 10
+
+
+async def ranked_for(host: Host, query: str, contracts: Sequence[Contract]) -> list[str]:
+    """The names of those that fit, best first: by their words, and by meaning where the graph has vectors."""
+    names = {contract.name for contract in contracts}
+    nearest = [name for name in await _by_meaning(host, query) if name in names]
+    return _fused(by_words(query, contracts), nearest[:NEAREST])
+
+
+async def _by_meaning(host: Host, query: str) -> list[str]:
+    try:
+        async with asyncio.timeout(PATIENCE):
+            found = await host.invoke(
+                host.system, "graph_search", query=query, labels=["Strategy"], limit=100
+            )
+    except (ToolError, TimeoutError):
+        return []  # Words alone still give an answer.
+    return [result["key"] for result in found["results"]] if found.get("vectors") else []
 
 
 def by_words(query: str, contracts: Sequence[Contract]) -> list[str]:
@@ -56,7 +78,7 @@ def by_words(query: str, contracts: Sequence[Contract]) -> list[str]:
     return sorted((name for name in scores if scores[name]), key=lambda name: (-scores[name], name))
 
 
-def fused(*rankings: Sequence[str]) -> list[str]:
+def _fused(*rankings: Sequence[str]) -> list[str]:
     scores: dict[str, float] = {}
     for ranking in rankings:
         for place, name in enumerate(ranking):

@@ -8,6 +8,7 @@ params:
   entity: {type: str, required: true, description: "An IP address, user, principal, service or resource."}
   at: {type: timestamp, default: now, description: The end of the window.}
   window: {type: duration, default: 24h, description: How far back to look.}
+  start: {type: timestamp, default: at - window, description: "The start of the window, instead of its length."}
 
 requires:
   tables:

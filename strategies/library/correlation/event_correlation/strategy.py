@@ -13,10 +13,9 @@ class EventCorrelation(Strategy):
         return ctx.duckdb.sql(
             f"""
             FROM events
-            WHERE $entity IN ({ENTITY_COLUMNS})
-              AND time BETWEEN $at::TIMESTAMP - to_seconds($window) AND $at::TIMESTAMP
+            WHERE $entity IN ({ENTITY_COLUMNS}) AND time BETWEEN $start::TIMESTAMP AND $at::TIMESTAMP
             """,
-            params=ctx.params,
+            params={name: ctx.params[name] for name in ("entity", "start", "at")},
         )
 
     @step("Put them in time order")
