@@ -15,6 +15,7 @@ from typing import Any
 
 import duckdb
 import psutil
+from blake3 import blake3
 
 from gateway.access.caller import Caller
 from gateway.access.masking import Masker
@@ -97,7 +98,7 @@ def measure_recording(folder: Path) -> Path:
     plain = os.open(folder / "floor", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
     def floor() -> None:
-        hashlib.sha256(body).hexdigest()
+        blake3(body).hexdigest()
         for line in lines:
             state = keyed.copy()
             state.update(line)

@@ -1,10 +1,11 @@
 """Appends this process's records to its keyed hash chains. It runs twice for every call."""
 
 import time
-from hashlib import sha256
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from blake3 import blake3
 
 from gateway.access.masking import Masker
 from gateway.audit.capture import Capture
@@ -70,7 +71,7 @@ class AuditLog:
         record = End(0, call.id, call.outcome or "unknown", float(call.duration_ms))
         if (reply := call.reply) is not None:
             if not call.tool.secret_result:
-                record.result_digest = sha256(reply.body).hexdigest()
+                record.result_digest = blake3(reply.body).hexdigest()
             if reply.problem is not None:
                 record.error = reply.problem.kind
         self._append_end(self._started.pop(call.id), record)
