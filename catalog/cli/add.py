@@ -59,7 +59,7 @@ def add(name: str, target: tuple[str, ...], as_json: bool, **given: Any) -> None
 
     Credentials among the values move to the secret store.
     """
-    request = (
+    request: Json = (
         _grant(given) | _settings(given) | {"name": name, "replace": given["replace"], "keep": given["keep"]}
     )
     options = parse_pairs(given["pairs"], "--with")
