@@ -1,7 +1,7 @@
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup serve demo lint test interop bench lock
+.PHONY: setup serve demo lint test interop bench docs lock
 
 setup: $(READY)
 
@@ -29,6 +29,9 @@ interop: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)
+
+docs: $(READY)
+	$(BIN)/python -m scripts.reference
 
 lock:
 	.tools/uv/bin/uv pip compile --quiet --universal --python-version 3.12 --generate-hashes --no-header \

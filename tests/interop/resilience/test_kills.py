@@ -31,7 +31,7 @@ class Dawdle(Strategy):
         time.sleep(0.3)
         return {"tag": ctx.params["tag"]}
 """
-CONTRACT = "name: dawdle\ndescription: Waits.\nparams: {tag: {type: str}, path: {type: str}}\n"
+CONTRACT = "name: dawdle\ndescription: Waits.\ntags: [test]\nrequires: {mcp: true}\nparams: {tag: {type: str}, path: {type: str}}\n"
 
 
 class Load:

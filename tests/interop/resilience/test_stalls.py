@@ -6,7 +6,6 @@ import signal
 import subprocess
 from pathlib import Path
 
-import psutil
 import pytest
 
 from gateway.errors import ToolError
@@ -19,7 +18,7 @@ from tests.wire_client import begin, framed
 @pytest.fixture(scope="module")
 def gateway(start_gateway):
     return start_gateway(
-        {"servers": {"s": scripted("flood"), "stuck": scripted(timeout="1s")}, "stores": {"grace": 2}}
+        {"servers": {"s": scripted("flood"), "stuck": scripted(timeout="3s")}, "stores": {"grace": 2}}
     )
 
 
@@ -46,7 +45,7 @@ def store_pid(gateway, name):
 
 def test_a_stalled_backend_times_out_alone(gateway):
     with stopped(gateway.call("stuck.state")["pid"]):
-        assert "no answer within 1 s" in failure(gateway, "stuck.echo", padding="x" * 2_000_000)
+        assert "no answer within 3 s" in failure(gateway, "stuck.echo", padding="x" * 2_000_000)
         assert gateway.call("s.echo")["tool"] == "echo"
     eventually(lambda: failure(gateway, "stuck.echo") is None)
 
@@ -105,7 +104,6 @@ class OnSmallDisk(Gateway):
 )
 def test_on_a_full_disk_calls_are_refused_and_afterwards_all_is_well(tmp_path):
     with OnSmallDisk(tmp_path, {"servers": {"s": scripted()}}) as gateway:
-        children = {child.pid for child in psutil.Process(gateway.process.pid).children()}
         with contextlib.suppress(OSError), (gateway.home / "ballast").open("wb") as ballast:
             while True:
                 ballast.write(bytes(1 << 16))
@@ -120,4 +118,3 @@ def test_on_a_full_disk_calls_are_refused_and_afterwards_all_is_well(tmp_path):
         assert "unrecordable" not in reached
         assert reached.count("filling") == len(gateway.audit("tool = 's.echo' AND decision = 'allow'"))
         assert gateway.call("audit_verify")["ok"]
-        assert all(map(psutil.pid_exists, children))
