@@ -1,6 +1,7 @@
 """Commits changes, one at a time across all replicas."""
 
 import asyncio
+import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -22,7 +23,8 @@ from ontologies.store.graph import Graph, Turns
 from ontologies.store.literals import with_parameters
 
 MAX_BATCH = 20_000
-MAX_ATTEMPTS = 20
+MAX_ATTEMPTS = 100
+BACKOFF_SECONDS = 0.002
 SMALL = 100
 """A batch beyond this size is worked out off the event loop."""
 
@@ -85,7 +87,8 @@ class Writer:
     ) -> Draft:
         """Has `prepare` fill a draft, and again if another writer got in first. The caller holds the turn."""
         crashes = 0
-        for _ in range(MAX_ATTEMPTS):
+        for attempt in range(MAX_ATTEMPTS):
+            await asyncio.sleep(random.uniform(0, attempt * BACKOFF_SECONDS))
             ontology, last = await self._registry.head()
             draft = Draft(ontology, _change(call, kind, last + 1))
             try:
@@ -104,13 +107,14 @@ class Writer:
         )
 
     async def _send(self, draft: Draft) -> bool:
+        """False if another writer has taken the change's number."""
         statement = await _compute(len(draft.plan.entries), draft.statement)
         try:
             await self._graph.send(statement, writes=True)
         except ResponseError as error:
             if "constraint violation" not in str(error):
                 raise ToolError(f"Nothing was written: {error}. Send a smaller batch.", "failed") from None
-            if str(error).endswith("_Change"):
+            if await self._reader.changes([draft.change.sequence], entries=False):
                 return False
             label = draft.ontology.label(str(error).split()[-1])
             message = f"Nothing was written: two nodes would share a unique property. Valid shape: {label.outline()}."
