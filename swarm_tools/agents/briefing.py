@@ -31,6 +31,4 @@ def _about_workspace(agent: Agent) -> str:
 
 def about_gaps(gaps: list[Json]) -> str:
     lines = "".join(f"\n- {gap['description']} {gap.get('suggested_action') or ''}" for gap in gaps[:20])
-    return (
-        f"You may not finish yet. Close the gaps that `graph_checkpoint` reports, then call it again.{lines}"
-    )
+    return f"These gaps must be closed before the task is finished; `graph_checkpoint` checks them:{lines}"

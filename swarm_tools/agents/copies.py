@@ -19,7 +19,9 @@ def copy_in(root: Path, patterns: Sequence[str], workspace: Workspace, below: Pa
         # A tracked file is there already, and a tracked link must not lead the copy elsewhere.
         if not os.path.lexists(target) and target.resolve().is_relative_to(folder):
             target.parent.mkdir(parents=True, exist_ok=True)
-            _copy(source, target, is_named=any(source.relative_to(root).match(pattern) for pattern in patterns))
+            _copy(
+                source, target, is_named=any(source.relative_to(root).match(pattern) for pattern in patterns)
+            )
             copied.append(bytes(relative))
     Path(workspace.git_dir, LIST_NAME).write_bytes(b"\0".join(copied))
 

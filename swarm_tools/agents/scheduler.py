@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from contextlib import suppress
-from dataclasses import replace as amended
 from typing import Any
 
 from msgspec.structs import replace
@@ -23,6 +22,7 @@ ADOPT_AFTER = 8
 LOST_AFTER = 120
 """Seconds of a replica's silence before its turns are taken over, or given up if nobody can reach them."""
 MAX_REMINDERS = 2
+MAX_DETAIL = 1_000
 
 
 class Scheduler:
@@ -121,13 +121,11 @@ class Scheduler:
             return verdict
         if not report["blocking"]:
             return verdict
-        if agent.reminders >= MAX_REMINDERS:
-            return Verdict(
-                "failed", "It left gaps in the graph that its role must close: see graph_checkpoint."
-            )
-        return amended(
-            verdict, reminder=briefing.about_gaps([gap for gap in report["gaps"] if gap["blocking"]])
-        )
+        reminder = briefing.about_gaps([gap for gap in report["gaps"] if gap["blocking"]])
+        # With no conversation, another turn would only repeat what the program did.
+        if agent.reminders >= MAX_REMINDERS or not agent.session:
+            return Verdict("failed", f"It broke the graph protocol. {reminder}"[:MAX_DETAIL])
+        return Verdict(verdict.status, reminder=reminder)
 
     async def _close(self, name: str, verdict: Verdict) -> None:
         async with self._roster.editing():

@@ -17,7 +17,7 @@ description: Finds added lines that say TODO.
 tags: [review]
 requires:
   tables:
-    diff: {columns: {path: {type: VARCHAR}, change: {type: VARCHAR}, line: {type: INT64}, text: {type: VARCHAR}}}
+    diff: {columns: {path: {type: VARCHAR}, line: {type: INT64}, text: {type: VARCHAR}}}
 """
 STRATEGY = """\
 from fracta_strategies import Strategy, step
@@ -26,7 +26,7 @@ from fracta_strategies import Strategy, step
 class NoTodos(Strategy):
     @step("Find")
     def found(self, ctx):
-        return ctx.duckdb.sql("SELECT path, line FROM diff WHERE change = 'added' AND text LIKE '%TODO%'")
+        return ctx.duckdb.sql("SELECT path, line FROM diff WHERE text LIKE '%TODO%'")
 """
 
 
@@ -39,8 +39,15 @@ def gateway(start_gateway):
         (folder / "contract.yaml").write_text(CONTRACT)
         (folder / "strategy.py").write_text(STRATEGY)
 
-    roles = {"careful": {"extends": "agent", "graph_protocol": {"mode": "enforce"}}}
-    return start_gateway({"runtimes": {"worker": WORKER}, "roles": roles}, prepare=prepare)
+    resuming = WORKER | {"events": [{"session": "session"}]}
+    settings = {
+        "runtimes": {"worker": WORKER, "resuming": resuming},
+        "servers": {"files": {"catalog": "files", "with": {"root": "strategies"}}},
+        "roles": {
+            "reader": {"extends": "agent", "allow": ["files.*"], "graph_protocol": {"remind_after": 1}}
+        },
+    }
+    return start_gateway(settings, prepare=prepare)
 
 
 def test_ten_spawned_at_once_all_merge_and_a_conflicting_one_is_refused(gateway):
@@ -72,13 +79,21 @@ def test_a_strategy_checks_the_diff(gateway):
     assert gateway.call("fracta_merge", name="sloppy", check="no_todos")["merged"]
 
 
+def test_an_agent_cannot_finish_with_what_it_read_unrecorded(gateway):
+    code = "print(json.dumps({'session': 's1'})); assert 'error' not in call('files.list')"
+    plain = run(gateway, "forgetful", code, role="reader")
+    assert (plain["status"], "graph protocol" in plain["detail"]) == ("failed", True)
+    reminded = run(gateway, "reminded", code, role="reader", runtime="resuming")
+    assert (reminded["status"], reminded["turn"]) == ("completed", 2)
+
+
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_after_a_restart_every_agent_is_adopted_or_truthfully_marked(gateway, how):
     begin = "print('before'); write('.pid', str(os.getpid())); until('.go'); "
     endings = {
         "lives": "print(call('fracta_list')['you'])",
         "ends": "write('late')",
-        "fails": "exit(3)",
+        "fails": "sys.exit(3)",
         "lost": "",
     }
     names = {fate: f"{fate}-{how.name}" for fate in endings}

@@ -52,6 +52,13 @@ sys.stdout.reconfigure(line_buffering=True)
 stdin = sys.stdin.read()
 if stdin.startswith("You have new mail"):
     print([mail["message"] for mail in call("fracta_inbox")["messages"]])
+elif stdin.startswith("These gaps must be closed"):
+    print(
+        call(
+            "graph_update",
+            nodes=[{"label": "Finding", "key": "none", "properties": {"title": "Nothing found"}}],
+        )
+    )
 else:
     call("fracta_set_intent", intent="working")
     exec(stdin.rpartition("## Your task\n")[2])
