@@ -34,6 +34,7 @@ async def launchers(host: Host) -> AsyncIterator[Launchers]:
 
 async def scheduler(host: Host) -> AsyncIterator[Scheduler]:
     service = Scheduler(host)
+    await service.arrive()
     try:
         yield service
     finally:

@@ -31,6 +31,12 @@ class Scheduler:
         self._runs: dict[str, asyncio.Task[None]] = {}
         self._heard_from: set[str] = set()
 
+    async def arrive(self) -> None:
+        """An embedded store has only now started, so whoever ran turns before is gone and need not be awaited."""
+        if "state" in self._host.stores.embedded:
+            for replica in {agent.current.replica for agent in self._roster.all() if agent.current}:
+                await self._mark_gone(replica)
+
     async def tend(self) -> None:
         """Runs every second on every replica, and costs nothing while no agent is active."""
         active = [agent for agent in self._roster.all() if agent.is_active]
@@ -73,7 +79,10 @@ class Scheduler:
             run.cancel()
         await asyncio.gather(*self._runs.values(), return_exceptions=True)
         with suppress(RedisError):
-            await self._host.state.set(_heartbeat(self._host.replica), 1, ex=LOST_AFTER - ADOPT_AFTER)
+            await self._mark_gone(self._host.replica)
+
+    async def _mark_gone(self, replica: str) -> None:
+        await self._host.state.set(_heartbeat(replica), 1, ex=LOST_AFTER - ADOPT_AFTER)
 
     async def _beat(self) -> None:
         await self._host.state.set(_heartbeat(self._host.replica), 1, ex=LOST_AFTER)
@@ -81,8 +90,7 @@ class Scheduler:
     async def _adopt(self, agent: Agent, turn: Turn) -> None:
         host, roster = self._host, self._roster
         silence = LOST_AFTER - await host.state.ttl(_heartbeat(turn.replica))
-        is_only_replica = "state" in host.stores.embedded
-        if silence < ADOPT_AFTER and turn.replica != host.replica and not is_only_replica:
+        if silence < ADOPT_AFTER and turn.replica != host.replica:
             return
         reachable = await self._launchers[agent.launcher].reaches(turn.id)
         async with roster.editing():

@@ -19,7 +19,7 @@ from swarm_tools.agents.roster import Roster
 from swarm_tools.agents.settings import AGENTS, RuntimeSettings
 from swarm_tools.agents.shell import git_identity
 from swarm_tools.agents.transcript import CHUNK, Output, Transcript
-from swarm_tools.agents.workspaces import Workspaces
+from swarm_tools.agents.workspaces import Workspaces, folder_of
 
 log = logging.getLogger(__name__)
 
@@ -107,7 +107,7 @@ class TurnRunner:
             turn_id=turn.id,
             program=runtimes.program(runtime, env, values, host.project.root),
             stdin=briefing.prompt(agent, turn, runtime),
-            workspace=Path(agent.workspace.path),
+            workspace=folder_of(agent.workspace),
             view=self._workspaces.view(agent.workspace),
             seconds=admission.time_limit(agent, host.settings[AGENTS]),
         )

@@ -35,7 +35,7 @@ class Workspaces:
         top = self._repository()
         try:
             if (kind or ("worktree" if top or base else "directory")) == "directory":
-                return await asyncio.to_thread(self._create_directory, task)
+                return await self._furnished(await asyncio.to_thread(self._create_directory, task), Path())
             if top is None:
                 raise ToolError(
                     f"{self._root} is in no git repository. Run `git init`, or use a directory workspace."
@@ -116,11 +116,7 @@ class Workspaces:
         return View(hidden=self._host.stores.private, read_only=others, writable=own)
 
     def _shell(self, workspace: Workspace | None) -> Shell:
-        if workspace and not Path(workspace.path).is_dir():
-            raise ToolError(
-                f"The workspace {workspace.path} is gone. Remove its agent with `fracta kill`.", "not_found"
-            )
-        return Shell(self._host, Path(workspace.path) if workspace else self._root, self.view(workspace))
+        return Shell(self._host, folder_of(workspace) if workspace else self._root, self.view(workspace))
 
     def _open_git(self, folder: Path) -> Git:
         """Able to write among the workspaces, which adding and removing one needs."""
@@ -158,22 +154,22 @@ class Workspaces:
             )
         git_dir = await self._open_git(path)("rev-parse", "--absolute-git-dir")
         workspace = Workspace(path=str(path), git_dir=git_dir, branch=branch)
-        await asyncio.to_thread(
-            self._furnish, workspace, self._root.relative_to(self._repository() or self._root)
-        )
-        return workspace
+        return await self._furnished(workspace, self._root.relative_to(self._repository() or self._root))
 
     def _create_directory(self, task: str) -> Workspace:
         path, git_dir = self._free_place(self._directories / task), self._directories / ".history" / task
         _delete(git_dir)
         git_dir.mkdir(parents=True)
         path.mkdir()
-        workspace = Workspace(path=str(path), git_dir=str(git_dir))
-        self._furnish(workspace, Path())
-        return workspace
+        return Workspace(path=str(path), git_dir=str(git_dir))
 
-    def _furnish(self, workspace: Workspace, below: Path) -> None:
-        copy_in(self._root, self._host.settings[AGENTS].copy_, workspace, below)
+    async def _furnished(self, workspace: Workspace, below: Path) -> Workspace:
+        try:
+            await asyncio.to_thread(copy_in, self._root, self._host.settings[AGENTS].copy_, workspace, below)
+        except OSError:
+            await self.remove(workspace)
+            raise
+        return workspace
 
     def _free_place(self, path: Path) -> Path:
         # Both are made now, since a folder that appears later is not read-only to agents already running.
@@ -184,6 +180,13 @@ class Workspaces:
         if os.path.lexists(path):
             raise ToolError(f"{path} exists. Choose another name, or move it away.", "conflict")
         return path
+
+
+def folder_of(workspace: Workspace) -> Path:
+    if not (folder := Path(workspace.path)).is_dir():
+        remedy = "Merge what it committed, and remove it with `fracta kill --remove`"
+        raise ToolError(f"The workspace {folder} is gone. {remedy}.", "not_found")
+    return folder
 
 
 def _delete(folder: Path) -> None:

@@ -1,14 +1,17 @@
 """Many command agents at once, and gateways that stop under them."""
 
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 
 from gateway.errors import ToolError
-from tests.harness import eventually
+from gateway.stores.embedded import binaries
+from tests.harness import Gateway, eventually
 from tests.swarm_tools.agents.swarm import WORKER, finished, git, make_repository, output, run, spawn, status
 
 CONTRACT = """\
@@ -121,3 +124,29 @@ def test_after_a_restart_every_agent_is_adopted_or_truthfully_marked(gateway, ho
     (places["lives"] / ".go").touch()
     assert finished(gateway, names["lives"])["answer"] == f"before\n{names['lives']}"
     assert [line["type"] for line in output(gateway, names["lives"])].count("start") == 1
+
+
+def test_replicas_steer_and_take_over_each_others_agents(start_gateway, tmp_path):
+    socket = tmp_path / "s"
+    store = [
+        binaries() / "redis-server",
+        "--port",
+        "0",
+        "--unixsocket",
+        socket,
+        "--loadmodule",
+        binaries() / "falkordb.so",
+    ]
+    with subprocess.Popen(store, cwd=tmp_path, stdout=subprocess.DEVNULL) as redis, ExitStack() as stack:
+        stack.callback(redis.kill)
+        stores = {"state": f"unix://{socket}?db=1", "graph": f"unix://{socket}"}
+        first = stack.enter_context(Gateway(tmp_path, {"stores": stores, "runtimes": {"worker": WORKER}}))
+        for name in ("killed", "orphan"):
+            workspace = Path(spawn(first, name, "write('began'); until('go'); print('done')")["workspace"])
+            eventually((workspace / "began").exists)
+        second = stack.enter_context(Gateway(tmp_path, first.settings))
+
+        assert second.call("fracta_kill", name="killed")["status"] == "stopped"
+        first.stop(signal.SIGKILL)
+        (workspace / "go").touch()
+        assert finished(second, "orphan")["answer"] == "done"

@@ -1,7 +1,5 @@
 """Real clients, set up by `fracta connect` alone, reach a real server and a strategy through the gateway."""
 
-import json
-
 import pytest
 
 from tests.harness import TOOLS
@@ -46,18 +44,20 @@ def test_a_client_calls_a_backend_and_a_strategy(gateway, client, tmp_path):
         {"tool": "strategy_run", "arguments": {"name": "product", "params": {"a": 1234, "b": 567}}},
         {"text": "Done."},
     ]
-    window = {"FRACTA_AGENT": "left"} if client != "openai-agents" else {}
 
-    log, run = converse(gateway, client, script, tmp_path, role="reader", env=window)
+    log, run = converse(gateway, client, script, tmp_path, role="reader")
 
     assert git(gateway.project, "rev-parse", "HEAD") in log
     assert str(1234 * 567) in run
-    calls = gateway.audit(f"\"user\" = '{client}' AND mode = 'agent' AND outcome = 'ok'")
-    caller = f"{client}/left" if window else client
-    assert [(call["caller"], call["tool"]) for call in calls] == [
-        (caller, "git.git_log"),
-        (caller, "strategy_run"),
-    ]
-    assert "Bearer" not in json.dumps(
-        [path.read_text() for path in gateway.project.glob("*") if path.is_file()]
+    calls = gateway.audit(f"caller = '{client}' AND outcome = 'ok'")
+    assert [call["tool"] for call in calls] == ["git.git_log", "strategy_run"]
+    assert set(git(gateway.project, "status", "--porcelain").split()) == {"??", "fracta.yaml", "strategies/"}
+
+
+@pytest.mark.parametrize("client", ["claude", "codex", "opencode"])
+def test_a_named_window_is_an_agent_of_its_own(gateway, client, tmp_path):
+    script = [{"tool": "fracta_list"}, {"text": "Done."}]
+    (listing,) = converse(
+        gateway, client, script, tmp_path, name=f"two-{client}", env={"FRACTA_AGENT": "left"}
     )
+    assert f'"you":"two-{client}/left"' in listing

@@ -56,7 +56,7 @@ elif stdin.startswith("These gaps must be closed"):
     print(
         call(
             "graph_update",
-            nodes=[{"label": "Finding", "key": "none", "properties": {"title": "Nothing found"}}],
+            nodes=[{"label": "Finding", "key": "none", "properties": {"text": "Nothing found"}}],
         )
     )
 else:

@@ -3,14 +3,16 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, StdioServerParameters, types
 
-from tests.harness import FRACTA, eventually
+from tests.harness import FRACTA, eventually, python_server
+from tests.servers import SDK_SERVER
 
 
 @pytest.fixture(scope="module")
 def gateway(start_gateway):
-    return start_gateway()
+    roles = {"agent": {"allow": ["sdk.*"]}}
+    return start_gateway({"servers": {"sdk": python_server(SDK_SERVER, era="modern")}, "roles": roles})
 
 
 def test_connecting_again_keeps_the_token_unless_the_role_changes(gateway):
@@ -30,7 +32,18 @@ def test_connecting_again_keeps_the_token_unless_the_role_changes(gateway):
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 async def test_the_bridge_serves_both_eras_as_an_agent(gateway, mode):
     bridge = StdioServerParameters(command=FRACTA, args=["stdio"], env=gateway.env, cwd=gateway.project)
-    async with Client(bridge, mode=mode) as client:
+    heard = []
+
+    async def answer(context, params):
+        return types.ElicitResult(action="accept", content={"name": "Ada"})
+
+    async def on_progress(progress, total, message):
+        heard.append(message)
+
+    async with Client(bridge, mode=mode, elicitation_callback=answer) as client:
+        await client.call_tool("sdk.chatter", {"tag": "halfway"}, progress_callback=on_progress)
+        assert heard == ["halfway"]
+        assert (await client.call_tool("sdk.round_question", {})).content[0].text == "Ada with state"
         assert "token_create" not in {tool.name for tool in (await client.list_tools()).tools}
         assert (await client.call_tool("fracta_list", {})).structured_content["you"] == "stdio"
 
@@ -63,6 +76,9 @@ def test_the_bridge_outlasts_bad_lines_cancelled_calls_and_a_restart(gateway):
         eventually(lambda: gateway.audit("tool = 'fracta_inbox'"))
         send("notifications/cancelled", {"requestId": "slow"})
         eventually(lambda: gateway.audit("tool = 'fracta_inbox' AND outcome = 'cancelled'"))
+
+        gateway.apply(roles={})
+        assert "list_changed" in bridge.stdout.readline()
 
         gateway.stop()
         send("ping", {}, id=1)
