@@ -96,6 +96,8 @@ async def _ready(request: Request) -> Response:
             await asyncio.wait_for(store.set("fracta:ready", 1, ex=60), 2)
         except (RedisError, TimeoutError):
             waiting.append(f"the {name} store")
+    if host.audit.failure:
+        waiting.append("the audit log")
     if not all(backend.settled.is_set() for backend in host.backends.all()):
         waiting.append("backends")
     return JSONResponse(

@@ -31,7 +31,13 @@ class Dawdle(Strategy):
         time.sleep(0.3)
         return {"tag": ctx.params["tag"]}
 """
-CONTRACT = "name: dawdle\ndescription: Waits.\ntags: [test]\nrequires: {mcp: true}\nparams: {tag: {type: str}, path: {type: str}}\n"
+CONTRACT = """
+name: dawdle
+description: Waits.
+tags: [test]
+requires: {mcp: true}
+params: {tag: {type: str}, path: {type: str}}
+"""
 
 
 class Load:
