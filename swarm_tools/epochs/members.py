@@ -60,5 +60,5 @@ def has_finished(host: Host, member: Member, tick: Tick) -> bool:
 
 async def stop_agents(host: Host, agents: Iterable[Agent], reason: str) -> None:
     """Returns once their processes have ended and their work is committed."""
-    names = [agent.name for agent in agents if agent.is_active]
+    names = [agent.name for agent in agents if agent.is_active or agent.status == "idle"]
     await asyncio.gather(*(host.use(Supervisor).stop(name, reason) for name in names))

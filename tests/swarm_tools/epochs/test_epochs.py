@@ -71,7 +71,7 @@ def test_a_rejected_answer_goes_on_and_an_accepted_one_is_recalled_later(gateway
 
 def test_a_looping_member_is_paused_and_rolled_back_and_the_others_work_remains(gateway):
     epoch = run(gateway, "loop", "derails", ["explorer", "critic"], max_ticks=3)
-    assert [member["status"] for member in epoch["members"]] == ["paused", "idle"]
+    assert [member["status"] for member in epoch["members"]] == ["paused", "stopped"]
     assert findings(gateway, "loop-") == dict.fromkeys(
         ["explorer/1", "critic/1", "critic/2", "critic/3"], "sound"
     )
