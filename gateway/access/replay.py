@@ -1,16 +1,18 @@
 """Puts the calls in the audit log to an edited policy, to show what applying it would change."""
 
 import asyncio
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass
+from itertools import batched
 from typing import Annotated, Self
 
 import msgspec
 from pydantic import Field
 
 from gateway.access.caller import Caller
-from gateway.access.policy import Decision, Policy, facts_of, name_matcher
+from gateway.access.policy import NOT_GRANTED, UNMET, Decision, Policy, facts_of, name_matcher
 from gateway.calls.builtin import tool
 from gateway.calls.call import Call, Tool
 from gateway.host import Host
@@ -26,9 +28,10 @@ MAX_DISTINCT_CALLS = 100_000
 PAGE = 20_000
 CALLS_BETWEEN_PAUSES = 100
 
+_WRITTEN_RULE = re.compile(r": (allow|ask|deny) ")
 _DISTINCT_CALLS = """
 SELECT coalesce(identity_id, caller_id) AS caller_id, mode, tool, arguments, arguments_exact, seen,
-       count(*) AS calls, max(id) AS example
+       decision, rule, policy_version, count(*) AS calls, max(id) AS example
 FROM audit
 WHERE time >= to_timestamp($start) AND time < to_timestamp($end) AND mode <> 'system'
 GROUP BY ALL ORDER BY example DESC
@@ -50,11 +53,49 @@ class Draft:
         settings = await asyncio.to_thread(lambda: host.reader.check(parse_yaml(text, "settings")))
         return cls(host, settings, host.policy_of(settings))
 
+    @classmethod
+    async def on_disk(cls, host: Host) -> Self:
+        settings = await asyncio.to_thread(host.reader.read, host.project.config)
+        return cls(host, settings, host.policy_of(settings))
+
     def facts(self, tool: Tool) -> Json:
         now, then = (
             _labels(each.servers.get(tool.server), tool) for each in (self.host.settings, self.settings)
         )
         return tool.facts | {"labels": sorted(tool.labels - now | then)}
+
+
+class Comparison:
+    def __init__(self, current: Draft, edited: Draft) -> None:
+        self._current, self._edited = current, edited
+        self.totals = Counter(replayed=0, changed=0, undecided=0)
+        self.changes: dict[tuple[str, ...], Json] = {}
+
+    def add(self, row: Json) -> None:
+        host = self._current.host
+        caller, tool = host.callers.get(row["caller_id"]), host.tools.get(row["tool"])
+        if not (caller and tool):
+            return
+        was = self._logged(row) or _decide(self._current, caller, tool, row)
+        now = _decide(self._edited, caller, tool, row)
+        self.totals["replayed" if was and now else "undecided"] += row["calls"]
+        if was and now and was.effect != now.effect:
+            self.totals["changed"] += row["calls"]
+            change = {
+                "caller": caller.name,
+                "tool": tool.name,
+                "was": was.effect,
+                "now": now.effect,
+                "rule": now.rule,
+            }
+            example = {"calls": 0, "example": row["example"], "arguments": _arguments(row)}
+            self.changes.setdefault(tuple(change.values()), change | example)["calls"] += row["calls"]
+
+    def _logged(self, row: Json) -> Decision | None:
+        """The baseline when the edit is in force already, as in a gateway that was started to answer this."""
+        is_applied = self._edited.policy.version == self._current.policy.version != row["policy_version"]
+        is_by_policy = _WRITTEN_RULE.search(row["rule"]) or row["rule"] in (NOT_GRANTED.rule, UNMET.rule)
+        return Decision(row["decision"], row["rule"]) if is_applied and is_by_policy else None
 
 
 def _labels(server: ServerSettings | None, tool: Tool) -> set[str]:
@@ -77,38 +118,18 @@ async def policy_replay(
     """Replays audited calls against edited settings, and lists those that would be decided differently.
 
     Nothing is called or applied. `undecided` counts calls whose arguments a rule needs and the log lacks.
+    If the edit is in force already, the comparison is with the decisions in the log.
     """
     host = call.host
-    if settings is None:
-        on_disk = await asyncio.to_thread(host.reader.read, host.project.config)
-        edited = Draft(host, on_disk, host.policy_of(on_disk))
-    else:
-        edited = await Draft.of(host, settings)
-    current = await Draft.of(host, None)
+    edited = await (Draft.on_disk(host) if settings is None else Draft.of(host, settings))
     rows, is_partial = await _distinct_calls(call, since)
-    totals = Counter(replayed=0, changed=0, undecided=0)
-    changes: dict[tuple[str, ...], Json] = {}
-    for number, row in enumerate(rows):
-        if number % CALLS_BETWEEN_PAUSES == 0:
-            await asyncio.sleep(0)
-        caller, target = host.callers.get(row["caller_id"]), host.tools.get(row["tool"])
-        if not (caller and target):
-            continue
-        was, now = _decide(current, caller, target, row), _decide(edited, caller, target, row)
-        totals["replayed" if was and now else "undecided"] += row["calls"]
-        if was and now and was.effect != now.effect:
-            totals["changed"] += row["calls"]
-            change = {
-                "caller": caller.name,
-                "tool": target.name,
-                "was": was.effect,
-                "now": now.effect,
-                "rule": now.rule,
-            }
-            example = {"calls": 0, "example": row["example"], "arguments": _arguments(row)}
-            changes.setdefault(tuple(change.values()), change | example)["calls"] += row["calls"]
-    listed = sorted(changes.values(), key=lambda change: -change["calls"])
-    return {**totals, "changes": listed[:limit], "truncated": is_partial or len(listed) > limit}
+    comparison = Comparison(await Draft.of(host, None), edited)
+    for batch in batched(rows, CALLS_BETWEEN_PAUSES):
+        for row in batch:
+            comparison.add(row)
+        await asyncio.sleep(0)
+    changes = sorted(comparison.changes.values(), key=lambda change: -change["calls"])
+    return {**comparison.totals, "changes": changes[:limit], "truncated": is_partial or len(changes) > limit}
 
 
 async def _distinct_calls(call: Call, since: float) -> tuple[list[Json], bool]:

@@ -211,12 +211,15 @@ def test_a_replay_shows_what_an_edit_would_change_and_applies_nothing(gateway):
     before, denial = gateway.settings, DENIAL | {"when": "args.index.startsWith('logs-')"}
     gateway.write_settings(before | {"roles": {"analyst": ROLES["analyst"] | {"deny": [denial]}}})
     replay = json.loads(gateway.cli("policy", "explain", "--replay", "--json").stdout)
-    gateway.write_settings(before)
+    assert client.call("bank.search", index="logs-1")
+    gateway.apply()
+    once_applied = gateway.call("policy_replay")["changes"]
+    gateway.apply(**before)
+    assert [row["calls"] for row in once_applied if row["caller"] == "replayed"] == [5, 1]
     changes = [
         (row["calls"], row["was"], row["now"]) for row in replay["changes"] if row["caller"] == "replayed"
     ]
     assert changes == [(4, "allow", "deny"), (1, "deny", "allow")] and replay["undecided"] == 1
-    assert client.call("bank.search", index="logs-1")
     assert "is not valid CEL" in str(
         refusal(gateway, "policy_replay", settings="roles: {a: {deny: [{when: '1 +'}]}}")
     )
