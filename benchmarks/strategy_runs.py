@@ -35,7 +35,10 @@ TABLES: dict[str, dict[str, Any]] = {
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, Gateway(folder, {"graph": {"embeddings": "off"}}) as gateway:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Gateway(folder, {"graph": {"embeddings": "off"}}) as gateway,
+    ):
         write(gateway.project, "empty", "return {}")
         tables = {name: {"columns": table["columns"]} for name, table in TABLES.items()}
         write(gateway.project, "join", f'return ctx.duckdb.sql("""{JOIN}""")', requires={"tables": tables})
@@ -54,7 +57,9 @@ def main() -> None:
 def _staged(gateway: Gateway) -> dict[str, str]:
     session = {"session_id": gateway.call("strategy_run", name="join")["session_id"]}
     for name, table in TABLES.items():
-        gateway.call("strategy_stage", table=name, columns=list(table["columns"]), data=table["data"], **session)
+        gateway.call(
+            "strategy_stage", table=name, columns=list(table["columns"]), data=table["data"], **session
+        )
     return session
 
 
@@ -69,7 +74,11 @@ def _bare_join(gateway: Gateway) -> tuple[Callable[[], object], list[dict[str, A
 
 
 def _compare(
-    gateway: Gateway, title: str, target: int, prepare: Callable[[], dict[str, str]], bare: Callable[[], object]
+    gateway: Gateway,
+    title: str,
+    target: int,
+    prepare: Callable[[], dict[str, str]],
+    bare: Callable[[], object],
 ) -> None:
     rounds = []
     for _ in range(ROUNDS + 2):
@@ -83,7 +92,9 @@ def _compare(
         cpu, started = time.process_time(), time.perf_counter()
         bare()
         rounds.append((ours, time.perf_counter() - started, our_cpu, time.process_time() - cpu))
-    ours, floor, our_cpu, floor_cpu = ([value * 1000 for value in each] for each in zip(*rounds[2:], strict=True))
+    ours, floor, our_cpu, floor_cpu = (
+        [value * 1000 for value in each] for each in zip(*rounds[2:], strict=True)
+    )
     print(f"{title} (target: at most {target} times as long)")
     for label, top, bottom in (
         ("median time", statistics.median(ours), statistics.median(floor)),

@@ -80,6 +80,7 @@ feature = Feature(
         Handler("strategy.changed", announce_version),
         Handler("strategy.changed", refresh_exposed, everywhere=True),
         Handler("run.cancelling", cancel_here, everywhere=True),
+        Handler("settings.applied", expire_files),
         Handler("caller.revoked", drop_revoked),
     ],
     jobs=[Job(0.5, advance_schedules), Job(60, expire_files), Job(60, rest_sandbox, everywhere=True)],

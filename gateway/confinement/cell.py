@@ -18,6 +18,7 @@ from gateway.errors import ToolError
 from gateway.wire.json import encode
 
 MAX_FILES = 10_000
+MAX_THREADS = 256
 PRINTED_BYTES = 4_000
 WATCH_EVERY = 0.25
 
@@ -77,15 +78,12 @@ class Cell:
         return ""
 
     async def watch(self, seconds: float) -> None:
-        """Ends the cell when its time or its disk space is used up. RLIMIT_FSIZE bounds only each file."""
+        """Ends the cell at the limits that no rlimit holds: RLIMIT_FSIZE, for one, bounds only each file."""
         try:
             async with asyncio.timeout(seconds):
-                while True:
+                while not self._overrun:
                     await asyncio.sleep(WATCH_EVERY)
-                    if await asyncio.to_thread(self._fills_disk):
-                        break
-            amount = f"{self.limits.disk:,} bytes in {MAX_FILES:,} files"
-            self._overrun = ToolError(f"its files passed the disk limit of {amount}", "limit", limit="disk")
+                    self._overrun = await asyncio.to_thread(self._excess)
         except TimeoutError:
             self._overrun = ToolError(
                 f"it timed out at the time limit of {seconds:g} s", "timeout", limit="timeout"
@@ -119,6 +117,15 @@ class Cell:
                 os.link(source, target)
             except OSError:
                 shutil.copyfile(source, target)
+
+    def _excess(self) -> ToolError | None:
+        if self._fills_disk():
+            amount = f"{self.limits.disk:,} bytes in {MAX_FILES:,} files"
+            return ToolError(f"its files passed the disk limit of {amount}", "limit", limit="disk")
+        with contextlib.suppress(OSError):
+            if len(os.listdir(f"/proc/{self.pid}/task")) > MAX_THREADS:
+                return ToolError(f"it started more than {MAX_THREADS} threads. Use a pool", "limit")
+        return None
 
     def _fills_disk(self) -> bool:
         sizes: dict[int, int] = {}

@@ -70,11 +70,16 @@ class ForkServer:
                 os.kill(pid, signal.SIGKILL)
             return
         channel = channels.popleft()
-        if not (pid := os.fork()):
-            self._become_cell(Path(order.folder), order.limits, channel)
+        try:
+            if not (pid := os.fork()):
+                self._become_cell(Path(order.folder), order.limits, channel)
+        except OSError:
+            # Out of processes or memory, which must not end the cells that are running.
+            self._report(Report(order.folder, 0, os.EX_OSERR))
+        else:
+            self._cells[order.folder] = pid
+            self._report(Report(order.folder, pid))
         os.close(channel)
-        self._cells[order.folder] = pid
-        self._report(Report(order.folder, pid))
 
     def _reap(self) -> None:
         for folder, pid in list(self._cells.items()):

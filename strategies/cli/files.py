@@ -1,5 +1,6 @@
 """The `strategy` commands that read and write folders: `new`, `test` and `export`."""
 
+import os
 import re
 from pathlib import Path
 
@@ -42,8 +43,20 @@ def test(names: tuple[str, ...], as_json: bool) -> None:
     import msgspec
 
     from strategies.versions.offline import examine_offline
+    from strategies.versions.testing import Verdict
 
-    verdicts = examine_offline(Project.find(), names)
+    project = Project.find()
+    try:
+        verdicts = examine_offline(project, names)
+    except ToolError as error:
+        if error.kind != "not_found" or not (project.home.exists() or "FRACTA_URL" in os.environ):
+            raise
+        # What was compiled or created through a tool is in the gateway, not among the project's files.
+        with connect() as client:
+            cases = [case for name in names for case in client.call("strategy_test", name=name)["cases"]]
+        verdicts = msgspec.convert(cases, list[Verdict])
+    if not verdicts:
+        raise ToolError("There is no test case to run. Put one in the strategy's tests/ folder.")
     failed = sum(not verdict.passed for verdict in verdicts)
     if as_json:
         show_json(

@@ -145,7 +145,7 @@ class Attempt:
         run.calls, run.printed, run.progress = len(self._recorder.lines), outcome.printed, ""
         run.labels = sorted({*run.labels, *self._host.seen.of(self.caller)})
         if finished := outcome.finished:
-            run.status, run.digest = "complete", finished.digest
+            run.status, run.digest = "complete", outcome.digest
             if finished.state != run.state:
                 await self._host.state.set(self._state_key, msgspec.json.encode(finished.state))
         else:

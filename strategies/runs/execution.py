@@ -11,7 +11,9 @@ import msgspec
 from gateway.toolkit.files import ToolError
 from gateway.toolkit.sandbox import Cell, Limits
 from strategies.versions.store import Version
+from strategies.worker.digest import digest_of
 from strategies.worker.messages import (
+    MAX_STATE_BYTES,
     Answer,
     Failed,
     Finished,
@@ -25,6 +27,8 @@ from strategies.workers import Workers, as_inputs, explained
 
 MAX_OPEN_QUESTIONS = 16
 MAX_STEPS = 1_000
+MAX_RECORD_BYTES = 2 * MAX_STATE_BYTES
+LARGE_RESULT = 256_000
 
 type Kind = Literal[
     "invalid", "forbidden", "not_found", "conflict", "limit", "unavailable", "timeout", "failed"
@@ -71,6 +75,7 @@ class Outcome:
 
     steps: list[StepTrace] = field(default_factory=list)
     finished: Finished | None = None
+    digest: str | None = None
     failure: Failure | None = None
     printed: str = ""
 
@@ -104,14 +109,28 @@ async def execute(
         await cell.send(order)
         try:
             last = await _converse(cell, answerer, outcome)
-        except ToolError as error:
-            outcome.fail(version.name, Failure(error=explained(error), kind=error.kind, own=True))
-        else:
+            if (
+                len(msgspec.json.encode(last.state if isinstance(last, Finished) else last))
+                > MAX_RECORD_BYTES
+            ):
+                raise ToolError("what it reported beside its result is too large to keep", "limit")
             if isinstance(last, Finished):
-                outcome.finished = last
+                outcome.digest, outcome.finished = await _digest(workers, last.result), last
             else:
                 outcome.fail(version.name, _failure(last))
+        except ToolError as error:
+            outcome.fail(version.name, Failure(error=explained(error), kind=error.kind, own=True))
         outcome.printed = cell.printed()
+
+
+async def _digest(workers: Workers, result: msgspec.Raw) -> str:
+    """Not left to the strategy's own process, which could claim any. A large one would hold up the event loop."""
+    if len(result) > LARGE_RESULT:
+        return str((await workers.call("strategies.worker.digest:digest_job", {"result": result}))["digest"])
+    try:
+        return digest_of(msgspec.json.decode(result))
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"its result is not JSON ({error})", "failed") from None
 
 
 def _order(version: Version, inputs: Inputs) -> tuple[RunOrder, dict[str, Path]]:
@@ -144,7 +163,7 @@ async def _converse(cell: Cell, answerer: Answerer, outcome: Outcome) -> Finishe
                     return last
                 case Planned(steps=steps):
                     outcome.steps[:] = [
-                        StepTrace(name=step.label, step=step.name) for step in steps[:MAX_STEPS]
+                        StepTrace(name=step.label[:200], step=step.name[:200]) for step in steps[:MAX_STEPS]
                     ]
                     outcome.advance()
                 case StepDone(duration_ms=duration) if step := outcome.running:

@@ -26,7 +26,7 @@ async def replay(host: Host, caller: Caller, run: Run) -> Json:
     )
     async with host.use(Slots).held(caller):
         await execute(host.use(Workers), entry.version, inputs, playback.answer, outcome)
-    digest = outcome.finished and outcome.finished.digest
+    digest = outcome.digest
     error, first_error = (failure and failure.error for failure in (outcome.failure, run.failure))
     identical = (digest, error) == (run.digest, first_error)
     report: Json = {

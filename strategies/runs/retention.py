@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from gateway.toolkit.feature import Host
+from gateway.toolkit.feature import Event, Host
 from strategies.runs.ledger import Ledger
 from strategies.runs.runner import Runner
 from strategies.section import SETTINGS
@@ -16,7 +16,7 @@ from strategies.workers import Workers
 REST_AFTER = 600
 
 
-async def expire_files(host: Host) -> None:
+async def expire_files(host: Host, _event: Event | None = None) -> None:
     settings, ledger = host.settings[SETTINGS], host.use(Ledger)
     attempts = host.use(Runner).attempts.values()
     in_use = {path for attempt in attempts for path in ledger.table_files(attempt.run).values()}

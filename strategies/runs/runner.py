@@ -57,7 +57,7 @@ class Runner:
             if run.status == "pending" and run.is_owned_by(caller):
                 entry = await self._host.use(Shelf).resolve(run.reference, caller)
                 own, tables = self._admit(caller, entry, run), entry.version.contract.requires.tables
-                sources = await sources_of(self._host, own, entry.version, propose=False)
+                sources = await sources_of(self._host, own, entry.version)
                 missing = [
                     name for name in sources.by_agent if name not in run.staged and not tables[name].optional
                 ]

@@ -42,6 +42,10 @@ async def written_binding(host: Host, version: Version) -> Binding:
 
 async def sources_of(host: Host, caller: Caller, version: Version, *, propose: bool = True) -> Sources:
     binding, sources = await written_binding(host, version), Sources()
+    if propose and version.contract.requires.tables.keys() - binding.source_bindings.keys():
+        await (
+            host.backends.starting_up()
+        )  # Which server fits can be told only once each has listed its tools.
     for name, table in version.contract.requires.tables.items():
         columns = table.staged_columns
         entry = binding.for_table(name, columns) or _shipped(host, caller, version, name, sources.notes)

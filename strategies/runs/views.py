@@ -5,9 +5,8 @@ import asyncio
 import msgspec
 
 from gateway.toolkit.feature import Call, Json, Reply, ToolError, iso_time
+from strategies.runs.execution import LARGE_RESULT
 from strategies.runs.ledger import Ledger, Run
-
-LARGE_RESULT = 256_000
 
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _items = msgspec.json.Decoder(list[msgspec.Raw]).decode

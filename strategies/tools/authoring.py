@@ -11,7 +11,7 @@ from gateway.toolkit.feature import Call, Json, ToolError, tool
 from gateway.toolkit.files import parse_yaml
 from strategies.runs.admission import require_confinement
 from strategies.versions import lifecycle
-from strategies.versions.authoring import pass_tests, register
+from strategies.versions.authoring import pass_tests, register, verdicts_on
 from strategies.versions.comparison import diff
 from strategies.versions.dependencies import Dependencies
 from strategies.versions.exposure import PREFIX, Exposure
@@ -31,10 +31,12 @@ _Dumper.add_implicit_resolver(
 async def strategy_create(
     call: Call,
     name: str,
-    contract: Annotated[Any, "YAML or an object: description, tags, params, requires.tables."],
+    contract: Annotated[str | Json, "YAML or an object: description, tags, params, requires.tables."],
     code: Annotated[str, "A fracta_strategies.Strategy subclass with @step methods (self, ctx)."],
-    tests: Annotated[Any, "Cases: [{params, tables: {name: rows}, calls: [{tool, result}], expect}]."],
-    binding: Annotated[Any, "YAML or an object: source_bindings."] = None,
+    tests: Annotated[
+        list[Json] | Json | str, "Cases: [{params, tables: {name: rows}, calls: [{tool, result}], expect}]."
+    ],
+    binding: Annotated[str | Json | None, "YAML or an object: source_bindings."] = None,
     files: Annotated[dict[str, str] | None, "More modules, by path."] = None,
 ) -> Json:
     """Registers your own code as a new version of a strategy, if its tests and its dependents' pass.
@@ -48,6 +50,13 @@ async def strategy_create(
     return await register(
         call.host, call.caller, {path: text.encode() for path, text in everything.items()}, "created"
     )
+
+
+@tool(read_only=True)
+async def strategy_test(call: Call, name: str) -> Json:
+    """Runs a registered version's test cases in the sandbox. They call no backend."""
+    entry = await call.use(Shelf).resolve(name, call.caller)
+    return {"cases": await verdicts_on(call.host, call.caller, entry)}
 
 
 @tool()
@@ -166,4 +175,11 @@ def _yaml(value: Any) -> str:
     )
 
 
-TOOLS = [strategy_create, strategy_promote, strategy_rollback, strategy_retire, strategy_expose]
+TOOLS = [
+    strategy_create,
+    strategy_test,
+    strategy_promote,
+    strategy_rollback,
+    strategy_retire,
+    strategy_expose,
+]

@@ -78,6 +78,13 @@ async def pass_tests(host: Host, caller: Caller, candidate: Version, consequence
     return verdicts
 
 
+async def verdicts_on(host: Host, caller: Caller, entry: Entry) -> list[Verdict]:
+    require_confinement(host, entry.release.origin)
+    async with host.use(Slots).held(caller):
+        verdicts = await _examiner(host, caller, entry.version).examine(entry.version)
+    return [_as_shown(verdict, entry, caller) for verdict in verdicts]
+
+
 def _examiner(host: Host, caller: Caller, candidate: Version) -> Examiner:
     folder = host.use(Ledger).staged_folder
 
@@ -94,11 +101,11 @@ def _examiner(host: Host, caller: Caller, candidate: Version) -> Examiner:
     return Examiner(host.use(Workers), stage, find)
 
 
-def _as_shown(verdict: Verdict, dependent: Entry, caller: Caller) -> Verdict:
+def _as_shown(verdict: Verdict, tested: Entry, caller: Caller) -> Verdict:
     """A failure's words could carry out the real data that someone else's test was made from."""
-    author = dependent.release.author
+    author = tested.release.author
     may_see = caller.is_operator or (author and author.identity.id == caller.identity.id)
-    if may_see or not any(map(is_recorded, dependent.version.files)):
+    if may_see or not any(map(is_recorded, tested.version.files)):
         return verdict
     problems = (
         [] if verdict.passed else ["Its data is its author's, so the details are withheld. Ask an operator."]

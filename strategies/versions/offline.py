@@ -24,14 +24,9 @@ def examine_offline(project: Project, names: Sequence[str]) -> list[Verdict]:
         known = Discovery(project.root, project.home, store).scan()
         chosen = [found for name in names for found in _named(name, known, project, store)]
         chosen = chosen or [found for found in known.values() if found.origin == "project"]
-        verdicts = asyncio.run(
+        return asyncio.run(
             _examine(project, chosen, known | {each.name: each for each in chosen}, Path(scratch))
         )
-    if not verdicts:
-        raise ToolError(
-            "There is no test case to run. Put one in the strategy's tests/ folder, as `fracta strategy new` does."
-        )
-    return verdicts
 
 
 def _named(name: str, known: dict[str, Found], project: Project, store: VersionStore) -> list[Found]:

@@ -65,7 +65,7 @@ class _Trial:
         except ToolError as error:
             verdict.problems = [] if self._case.error and self._case.error in str(error) else [str(error)]
         else:
-            verdict.digest = outcome.finished.digest if outcome.finished else ""
+            verdict.digest = outcome.digest or ""
             if verdict.problems:
                 verdict.traceback = outcome.failure.traceback if outcome.failure else ""
                 verdict.printed = outcome.printed
@@ -173,8 +173,8 @@ class _Trial:
             )
             expectations.append({"rows": answer["rows"]})
         problems = await asyncio.to_thread(_compare, expectations, outcome.finished.result, case.ordered)
-        if case.digest not in (None, outcome.finished.digest):
-            problems.append(f"digest: expected {case.digest}, got {outcome.finished.digest}")
+        if case.digest not in (None, outcome.digest):
+            problems.append(f"digest: expected {case.digest}, got {outcome.digest}")
         return problems
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import dataclasses
-import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping, MappingView, Sequence, Set
@@ -18,6 +17,8 @@ import duckdb
 import numpy
 import pyarrow
 
+from strategies.worker.digest import encoded
+
 TABULAR = (duckdb.DuckDBPyRelation, pyarrow.Table, pyarrow.RecordBatch, pyarrow.RecordBatchReader)
 
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
@@ -26,14 +27,6 @@ _AS_TEXT = (UUID, PurePath, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 
 def result_of(output: object) -> Any:
     return {"rows": plain(output)} if isinstance(output, TABULAR) else plain(output)
-
-
-def encoded(value: object, *, sort_keys: bool = False) -> bytes:
-    return json.dumps(value, sort_keys=sort_keys, separators=(",", ":"), ensure_ascii=False).encode()
-
-
-def digest_of(value: object) -> str:
-    return hashlib.sha256(encoded(value, sort_keys=True)).hexdigest()
 
 
 def plain(value: Any) -> Any:

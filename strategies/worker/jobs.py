@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 import msgspec
 
-from strategies.worker.canonical import encoded
+from strategies.worker.digest import encoded
 from strategies.worker.messages import Failed, Finished, JobOrder
 
 _database: ContextVar[duckdb.DuckDBPyConnection] = ContextVar("database")

@@ -6,6 +6,8 @@ import msgspec
 
 from strategies.definition.ordering import Step
 
+MAX_STATE_BYTES = 1_000_000
+
 type Via = Literal["mcp", "graph", "run", "tools"]
 
 
@@ -60,7 +62,6 @@ class Answer(Message, frozen=True):
 
 class Finished(Message, frozen=True):
     result: msgspec.Raw
-    digest: str = ""
     state: dict[str, Any] = {}
 
 

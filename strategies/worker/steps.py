@@ -18,10 +18,11 @@ from fracta_strategies import MCPToolError, Strategy, StrategyContext
 from fracta_strategies.base import StepMark
 from strategies.definition.ordering import Step, in_order
 from strategies.worker import chance
-from strategies.worker.canonical import TABULAR, digest_of, encoded, plain, result_of
+from strategies.worker.canonical import TABULAR, plain, result_of
 from strategies.worker.context import Graph, Line, Tools
 from strategies.worker.database import create, load
-from strategies.worker.messages import Failed, Finished, Planned, RunOrder, StepDone
+from strategies.worker.digest import digest_of, encoded
+from strategies.worker.messages import MAX_STATE_BYTES, Failed, Finished, Planned, RunOrder, StepDone
 
 if TYPE_CHECKING:
     from gateway.toolkit.sandbox import Channel
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 PREVIEW_ROWS = 20
 PREVIEW_BYTES = 8_000
 MAX_ERROR = 4_000
-MAX_STATE_BYTES = 1_000_000
 
 
 class Execution:
@@ -104,7 +104,7 @@ class Execution:
             raise ValueError(
                 f"ctx.state must be a dict of at most {MAX_STATE_BYTES:,} bytes. Keep only a watermark."
             )
-        return Finished(result=msgspec.Raw(encoded(result)), digest=digest_of(result), state=state)
+        return Finished(result=msgspec.Raw(encoded(result)), state=state)
 
     def _failure(self, error: BaseException) -> Failed:
         described = traceback.TracebackException.from_exception(error)

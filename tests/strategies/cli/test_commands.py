@@ -58,6 +58,7 @@ def test_export_leaves_out_the_binding_and_recorded_data(engine, tmp_path):
         binding={"source_bindings": {}},
         files={"tests/recorded/rows.jsonl": "{}"},
     )
+    assert engine.cli("strategy", "test", "leaving").stdout == "leaving, case cases[1]: passed\n"
     engine.cli("strategy", "export", "leaving", tmp_path)
     written = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.*")}
     assert written == {"contract.yaml", "strategy.py", "tests/cases.yaml"}
@@ -72,5 +73,5 @@ def test_csv_keeps_text_as_text_and_parquet_loses_no_digit(tmp_path):
     assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == [
         row | {"big": str(row["big"])} for row in ROWS
     ]
-    with pytest.raises(ToolError, match="no list 'count'. It has: rows"):
+    with pytest.raises(ToolError, match=r"no list 'count'\. It has: rows"):
         emit(answer, "csv", None, "count")

@@ -122,6 +122,11 @@ async def test_a_strategy_reaches_nothing_but_its_scratch_folder(perform, tmp_pa
             "import time\nfor n in range(3): open(str(n), 'wb').write(bytes(4_000_000))\ntime.sleep(99)",
             "disk limit",
         ),
+        (
+            "import threading as t, time\nt.stack_size(2**16)\n"
+            "for _ in range(300): t.Thread(target=time.sleep, args=[99]).start()\ntime.sleep(99)",
+            "more than 256 threads",
+        ),
         ("return object()", "cannot be part of a result"),
         ("ctx.duckdb.execute('SET threads = 4')", "locked"),
         pytest.param("return len(bytes(2 * 1024**3))", "memory limit", marks=confined),
@@ -139,7 +144,7 @@ async def test_a_strategy_reaches_nothing_but_its_scratch_folder(perform, tmp_pa
 )
 async def test_a_crash_or_a_passed_limit_is_explained(perform, body, complaint):
     failure = await perform(body)
-    assert "failed in step 'only'" in failure.error
+    assert failure.step == (None if "output" in complaint else "only")
     assert complaint in failure.error
 
 
@@ -184,7 +189,7 @@ async def test_results_are_serialised_as_the_format_says(perform):
         import datetime as d, decimal, uuid, pyarrow
         return [
             d.date(2024, 1, 2), d.timedelta(minutes=1), decimal.Decimal("1.5"), uuid.UUID(int=0), b"text", {10, 9},
-            {1: float("nan")}, pyarrow.table({"a": [1]}), ctx.duckdb.sql("SELECT 1 AS a, 2 AS a, 2::HUGEINT << 70 AS h"),
+            {1: float("nan")}, pyarrow.table({"a": [1]}), ctx.duckdb.sql("SELECT 1 a, 2 a, 2::HUGEINT << 70 h"),
         ]
     """
     assert await perform(body) == [

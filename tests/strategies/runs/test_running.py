@@ -60,6 +60,22 @@ def test_long_lists_are_paged_under_one_digest(engine, analyst):
     assert (rest["digest"], "next" in rest) == (first["digest"], False)
 
 
+def test_a_large_result_is_digested_like_a_small_one(engine, analyst):
+    write(engine.project, "large", "return {'z': [2**70, 1e-7, 'é'] * 20_000, 'a': 0.1}")
+    canonical = '{"a":0.1,"z":[' + ",".join([f'{2**70},1e-07,"é"'] * 20_000) + "]}"
+    assert run(analyst, "large", limit=1)["digest"] == hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def test_staged_data_expires_but_the_receipt_stays(engine, analyst):
+    run_id, settings = run(analyst, "totals")["run_id"], engine.settings["strategies"]
+    engine.apply(strategies=settings | {"keep_staged": 0})
+    eventually(lambda: not list(engine.home.glob("staged/*.parquet")))
+    engine.apply(strategies=settings)
+    with pytest.raises(ToolError, match="no longer kept"):
+        analyst.call("strategy_replay", run_id=run_id)
+    assert run(analyst, session_id=run_id)["result"] == {"rows": SUMS}
+
+
 def test_a_failure_shows_the_step_the_authors_traceback_and_partial_results(engine, analyst):
     code = """
         from fracta_strategies.base import Strategy, step
