@@ -5,13 +5,14 @@ import random
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import duckdb
 import pyarrow
 import pytest
 
 from strategies.definition.folders import LIBRARY
-from tests.harness import TOOLS
+from tests.harness import TOOLS, python_server
 from tests.strategies.authors import run
 
 SHIPPED = LIBRARY / "correlation/event_correlation/bindings"
@@ -106,3 +107,18 @@ def test_the_public_cloudtrail_events_give_the_known_count_twice(gateway, data_d
     first, second = (run(gateway.operator, "event_correlation", params=params) for _ in range(2))
     assert (first["staged"][0]["rows_staged"], first["result"]["count"]) == (2900, 281)
     assert first["digest"] == second["digest"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "tool"), [("elastic", "platform_core_execute_esql"), ("opensearch", "SearchIndexTool")]
+)
+def test_log_stores_that_stop_at_a_hundred_rows_are_read_whole(gateway, kind, tool):
+    stand_in = python_server(Path(__file__).with_name("log_stores.py"))
+    gateway.apply(servers=gateway.settings["servers"] | {"store": stand_in})
+    bind(gateway, kind, f"store.{tool}")
+    answer = run(
+        gateway.operator,
+        "event_correlation",
+        params={"entity": 'o"brien', "at": "2024-01-01T01:00:00Z", "window": "1h"},
+    )
+    assert answer.get("result", {}).get("count") == 260, answer
