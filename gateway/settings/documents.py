@@ -22,7 +22,7 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_INDENT = re.compile(r"^[ \u00a0]+", re.MULTILINE)
+_STRUCTURAL_SPACE = re.compile(r"^[ \u00a0]*(?:-[ \u00a0]+)*(?:[\w.-]+:[ \u00a0]+)?", re.MULTILINE)
 
 
 class _Loader(yaml.SafeLoader):
@@ -93,8 +93,8 @@ def read_yaml(path: Path) -> Document:
 def parse_yaml(text: str, source: str) -> Document:
     if len(text) > MAX_BYTES:
         raise FileProblems([f"{source}: is larger than the limit of {MAX_BYTES:,} bytes. Split it."])
-    # Text pasted from a page is often indented with no-break spaces, and editors leave tabs at line ends.
-    text = _INDENT.sub(lambda indent: " " * len(indent[0]), text.removeprefix("\ufeff"))
+    # Text pasted from a page often has no-break spaces, and editors leave tabs at line ends.
+    text = _STRUCTURAL_SPACE.sub(lambda start: start[0].replace("\u00a0", " "), text.removeprefix("\ufeff"))
     try:
         try:
             return _load(text, source)

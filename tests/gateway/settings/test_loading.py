@@ -49,7 +49,7 @@ def test_values_mean_what_was_written(read):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", " \t\n"),
-        CLEAN.replace("  ", "\u00a0\u00a0"),
+        CLEAN.replace("  ", "\u00a0\u00a0").replace("d: ", "d:\u00a0"),
         f"---\n{CLEAN}\n\n...\n",
         CLEAN + "roles:\n",
     ],
