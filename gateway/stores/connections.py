@@ -96,6 +96,9 @@ async def _check_format(name: str, client: Redis, store: EmbeddedStore | None) -
             found = str(await client.get(FORMAT_KEY))
             break
         except RedisError as error:
+            if name == "graph" and isinstance(error, BusyLoadingError):
+                # A large graph takes long to load, and only its own tools need wait. Both formats go together.
+                return
             if store and store.pid is None:
                 raise ToolError(
                     f"The {name} store did not start: {store.last_words()}", "unavailable"

@@ -2,7 +2,9 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime
 
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "t", "1"), True) | dict.fromkeys(
@@ -12,6 +14,16 @@ _NOTHING = frozenset({"null", "none", "n/a", "na", "nan", "#n/a", "-", "\\n"})
 _PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(
     r"[-+]?[1-9]\d{0,2}(?P<group>[., '’])\d{3}(?:(?P=group)\d{3})*(?:(?!(?P=group))[.,]\d+)?"
+)
+_DAY_FORMS = (
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d.%m.%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
 )
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -47,7 +59,7 @@ def _items(text: str) -> list[object]:
 
 
 def _number(text: str, kind: str, decimal_comma: bool) -> float:
-    text = re.sub(r"[\u00a0\u202f]", " ", text).replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-")
     if _EITHER.fullmatch(text) and (decimal_comma or "," in text) and kind == "float":
         raise ValueError("could be a thousand times more or less. Write it as 1234 or 1.2340")
     if (grouped := _GROUPED.fullmatch(text)) and not (_PLAIN.fullmatch(text) and not decimal_comma):
@@ -64,8 +76,17 @@ def _day(text: str) -> date:
     return moment.date()
 
 
+def _year_first(text: str) -> str:
+    """A date in another order, if only one reading of it is a date."""
+    days = set()
+    for form in _DAY_FORMS:
+        with suppress(ValueError):
+            days.add(datetime.strptime(text, form).date().isoformat())  # noqa: DTZ007
+    return days.pop() if len(days) == 1 else re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", text)
+
+
 def _moment(text: str, read: Callable[[str], date]) -> str:
-    year_first = re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", text)
+    year_first = text if text[4:5] == "-" else _year_first(text)
     try:
         return read(re.sub(r" ?(?:UTC|GMT)$", "Z", year_first)).isoformat().replace("+00:00", "Z")
     except ValueError:

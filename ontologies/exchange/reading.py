@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,13 @@ def text_of(path: Path) -> str:
         marked = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
     for encoding in marked or ["utf-8", "cp1252"]:
         try:
-            return data.decode(encoding).lstrip("\ufeff").rstrip("\x1a\0")
+            return _unfenced(data.decode(encoding).lstrip("\ufeff").rstrip("\x1a\0"))
         except UnicodeDecodeError:
             continue
     raise ToolError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+
+
+def _unfenced(text: str) -> str:
+    """Without the Markdown fence that it was pasted in, and with its lines where they were."""
+    opening = re.match(r"(\s*)```\w*", text)
+    return opening[1] + text[opening.end() :].rstrip().removesuffix("```") if opening else text

@@ -55,7 +55,10 @@ class Sheet:
 
     def read(self) -> Found:
         found, is_edge = Found(), {"from", "to"} <= set(self._names) and not self._layout.label
-        for line, values in self._rows:
+        rows = list(self._rows)
+        if len(rows) > 1 and _plain(rows[-1][1][0]) in ("total", "totals", "grandtotal"):
+            found.skip(f"the total on line {rows.pop()[0]}")
+        for line, values in rows:
             place = f"{self._source}:{line}"
             names = [*self._names, *[""] * (len(values) - len(self._names))]
             if stray := next(

@@ -51,6 +51,9 @@ class Index:
         stored = await self._graph.client.get(self._position)
         return None if stored is None else int(stored)
 
+    async def is_built(self, seconds: float) -> bool:
+        return await self._graph.indexes_built(seconds)
+
     async def advance(self, position: int) -> None:
         await self._graph.client.set(self._position, position)
 

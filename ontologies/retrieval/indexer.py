@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 QUIET_SECONDS = 2
 """Unless a search waits, indexing gives way to writers until they have paused for this long."""
+BUILD_SECONDS = 40
 CHANGES_PER_STEP = 200
 NODES_PER_STEP = 2_000
 VECTORS_PER_STEP = 16
@@ -68,8 +69,8 @@ class Indexer:
         if await self._index.position() != last:
             await asyncio.wait([self._words.start()], timeout=seconds)
         position = await self._index.position()
-        if position is None:
-            raise ToolError("The search index is being set up. Try again shortly.", "unavailable")
+        if position is None or not await self._index.is_built(BUILD_SECONDS):
+            raise ToolError("The search index is being built. Try again shortly.", "unavailable")
         return position >= last
 
     async def embed(self, seconds: float) -> None:

@@ -27,6 +27,8 @@ NAME_BONUS = 1.0
 """For a node that the query names, if the name is as rare as one word can be."""
 INHERITED = 0.6
 """The share of a hit's score that a node gets from being its only link."""
+BACKWARD = 0.75
+"""What a link counts for against its direction: that a text names a hit says less than the reverse."""
 OWN = 0.5
 """The share of its own relevance that a linked node adds to that."""
 MAX_SHOWN_TEXT = 2_000
@@ -112,6 +114,7 @@ class Search:
                     continue
                 # The more links of a kind a node has, the less each one says.
                 share = INHERITED / kinds[step["via"], step["direction"]] ** 0.25
+                share *= BACKWARD if step["direction"] == "in" else 1
                 own = self._scale.relevance(Counter(entry.words), entry.similarity)
                 score = min(hit.score * share + OWN * own * min(hit.score, 1), 0.95 * hit.score)
                 if ref not in self._hits or score > self._hits[ref].score:
@@ -119,9 +122,9 @@ class Search:
 
     async def _links(self, seed: Ref, named: dict[Ref, str]) -> dict[Ref, Json]:
         """A text leads to what it names, even to what was recorded after it."""
-        links: dict[Ref, Json] = {
-            ref: {"via": "MENTIONS", "direction": "out"} for ref in list(named)[:MAX_EDGES]
-        }
+        own = {name.lower() for name in self._document(seed).names}
+        others = [ref for ref, name in named.items() if name.lower() not in own][:MAX_EDGES]
+        links: dict[Ref, Json] = {ref: {"via": "MENTIONS", "direction": "out"} for ref in others}
         for outgoing in (True, False):
             for edge in await self._reader.edges_of(self._ontology, seed, MAX_EDGES, outgoing=outgoing):
                 links.setdefault(

@@ -88,6 +88,15 @@ class Graph:
             await self._constrain(label, name)
         self._indexed.add((label, name, unique))
 
+    async def indexes_built(self, seconds: float) -> bool:
+        """The store builds its indexes anew after each start, and they find nothing until then."""
+        deadline = time.monotonic() + seconds
+        while await self.read("CALL db.indexes() YIELD status WHERE status <> 'OPERATIONAL' RETURN 1"):
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(0.05)
+        return True
+
     def forget_indexes(self) -> None:
         self._indexed.clear()
 

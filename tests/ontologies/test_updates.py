@@ -125,6 +125,9 @@ def test_acknowledged_writes_outlive_the_store(gateway, ann):
     children = psutil.Process(gateway.process.pid).children()
     store = next(child for child in children if child.cwd() == str(gateway.home / "graph"))
 
+    write(ann, *(node("Topic", f"ballast{number}") for number in range(2000)), node("Topic", "survivor"))
+    ann.call("graph_search", query="survivor")
+
     def keep_writing(number):
         if number == 20:
             os.kill(store.pid, signal.SIGKILL)
@@ -134,5 +137,6 @@ def test_acknowledged_writes_outlive_the_store(gateway, ann):
     with ThreadPoolExecutor(4) as pool:
         changes = list(pool.map(keep_writing, range(40)))
     assert rows(ann, "MATCH (s:Sample) WHERE s.code STARTS WITH 'crash' RETURN count(s)") == [(40,)]
+    assert ann.call("graph_search", query="survivor")["results"][0]["key"] == "survivor"
     assert len(set(changes)) == 40
     assert ann.call("graph_undo", change_id=changes[0])["nodes_removed"] == 1
