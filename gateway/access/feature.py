@@ -1,6 +1,6 @@
 """The tools, routes and upkeep of identity, policy and secrets."""
 
-from gateway.access import callers, explain, replay, secret_tools, token_tools
+from gateway.access import callers, explain, failed_logins, replay, secret_tools, token_tools
 from gateway.access.oidc import resource
 from gateway.access.oidc.settings import OIDC
 from gateway.toolkit.feature import Feature, Host, Job
@@ -30,9 +30,9 @@ feature = Feature(
         explain.policy_who,
         replay.policy_replay,
     ],
-    services=[resource.oidc],
+    services=[resource.oidc, failed_logins.failed_logins],
     sections=[OIDC],
-    jobs=[Job(3600, forget_labels)],
+    jobs=[Job(3600, forget_labels), Job(failed_logins.PERIOD, failed_logins.close_period, everywhere=True)],
     checks=[secret_tools.findings, resource.findings],
     routes=resource.ROUTES,
     authenticate=resource.authenticate,

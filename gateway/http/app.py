@@ -9,10 +9,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
+from gateway.access.failed_logins import STRANGER, FailedLogins
 from gateway.errors import Refusal
 from gateway.host import Host
 from gateway.http.bodies import BadBody, read_body
-from gateway.http.identity import STRANGER
 from gateway.http.origins import accepts_host, accepts_origin
 from gateway.relay.endpoint import Relay
 from gateway.settings.model import Settings
@@ -64,7 +64,7 @@ class Application:
 
     async def _turn_away(self, scope: Scope, receive: Receive, send: Send, status: int, detail: str) -> None:
         source_ip = scope["client"][0] if scope.get("client") else None
-        self._host.record(
+        self._host.use(FailedLogins).record(
             STRANGER, "request", {"path": scope["path"][:200]}, Refusal(detail, rule=detail), source_ip
         )
         if scope["type"] == "websocket":

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from starlette.requests import HTTPConnection
 
 from gateway.access.caller import Caller
+from gateway.access.failed_logins import STRANGER, FailedLogins
 from gateway.access.oidc.resource import METADATA_PATH
 from gateway.access.oidc.settings import OIDC
 from gateway.errors import Refusal, ToolError, Unauthenticated
@@ -12,7 +13,6 @@ from gateway.errors import Refusal, ToolError, Unauthenticated
 if TYPE_CHECKING:
     from gateway.host import Host
 
-STRANGER = Caller(id="anonymous", name="anonymous", kind="token")
 NO_TOKEN = "no token"
 
 
@@ -35,7 +35,7 @@ async def identify(host: "Host", authorization: str, window: str | None, source_
             except ToolError as error:
                 raise Refusal(f"Fracta-Agent: {error}", error.kind, rule="bad window") from None
     except Refusal as refusal:
-        host.record(caller, "authenticate", {}, refusal, source_ip)
+        host.use(FailedLogins).record(caller, "authenticate", {}, refusal, source_ip)
         raise
     host.callers.sighted(caller)
     return caller

@@ -132,3 +132,16 @@ def test_unknown_keys_cannot_flood_the_provider_and_its_outage_spares_known_ones
     provider.status = 500
     assert (post(token(kid="new")).status_code, post(token(sub="new")).status_code) == (503, 200)
     provider.status = 200
+
+
+def test_a_flood_of_failed_logins_is_counted_in_few_rows_and_hides_no_known_caller(gateway, post):
+    gone = gateway.caller("gone").token
+    gateway.call("token_revoke", name="gone")
+    assert {post(token).status_code for token in [*["wrong"] * 200, gone]} == {401}
+    rows = gateway.restart().audit("tool = 'authenticate'")
+    written = sum(row["rule"] == "unknown token" for row in rows)
+    counted = sum(
+        json.loads(row["arguments"])["count"] for row in rows if row["rule"] == "more failed logins"
+    )
+    assert written < 200 <= written + counted
+    assert [row["rule"] for row in rows if row["caller"] == "gone"] == ["revoked"]
