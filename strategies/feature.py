@@ -8,7 +8,7 @@ from strategies.runs.admission import Slots
 from strategies.runs.health import Health
 from strategies.runs.ledger import Ledger
 from strategies.runs.retention import expire_files, rest_sandbox
-from strategies.runs.runner import Runner, cancel_here
+from strategies.runs.runner import cancel_here, runner
 from strategies.schedules.timetable import advance_schedules, drop_revoked, timetable
 from strategies.section import SETTINGS
 from strategies.tools import authoring, browsing, running, scheduling
@@ -70,7 +70,8 @@ feature = Feature(
         dependencies,
         exposure,
         timetable,
-        *map(simple, (Ledger, Health, Slots, Runner)),
+        *map(simple, (Ledger, Health, Slots)),
+        runner,
     ],
     sections=[SETTINGS],
     roles={"agent": {"allow": [f"{PREFIX}*"]}},

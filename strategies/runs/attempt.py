@@ -25,6 +25,7 @@ from strategies.workers import Workers
 log = logging.getLogger(__name__)
 
 SAVE_EVERY = 1
+GATEWAY_STOPPED = Failure(error="the gateway stopped. Run it again.", kind="unavailable")
 CANCELLED = Failure(error="it was cancelled.")
 
 
@@ -37,7 +38,7 @@ class Attempt:
         self._recorder = Recorder(Bridge(host, caller, entry.version.contract.requires, run.now).answer)
         self._state_key = f"fracta:strategy:{run.name}:state:{caller.owner.id}"
         self._rows: dict[str, str] = {}
-        self._stopped = Failure(error="the gateway stopped. Run it again.", kind="unavailable")
+        self._stopped = GATEWAY_STOPPED
         self._work = host.tasks.start(self._perform())
         self.task = host.tasks.start(self._supervise())
 

@@ -9,7 +9,7 @@ from gateway.toolkit.feature import Caller, Event, Host, Json, ToolError, new_id
 from strategies.definition.composition import check_composition
 from strategies.definition.parameters import checked_params, run_clock
 from strategies.runs.admission import cosigner_of, require_confinement
-from strategies.runs.attempt import Attempt
+from strategies.runs.attempt import GATEWAY_STOPPED, Attempt
 from strategies.runs.execution import Failure
 from strategies.runs.health import Health
 from strategies.runs.ledger import Ledger, Run, engine_versions
@@ -19,6 +19,7 @@ from strategies.versions.shelf import Entry, Shelf
 
 MAX_ACTIVE_PER_TOKEN = 1_000
 POLL_EVERY = 0.25
+STOP_PATIENCE = 5
 
 
 class Runner:
@@ -142,6 +143,16 @@ class Runner:
 
 def _readers(owner: Caller) -> list[str]:
     return [owner.id, owner.parent.owner.id] if owner.kind == "schedule" and owner.parent else [owner.id]
+
+
+async def runner(host: Host) -> AsyncIterator[Runner]:
+    service = Runner(host)
+    yield service
+    # Before the sandbox closes, or its end would count as these strategies' crash.
+    if attempts := list(service.attempts.values()):
+        for attempt in attempts:
+            attempt.cancel(GATEWAY_STOPPED)
+        await asyncio.wait([attempt.task for attempt in attempts], timeout=STOP_PATIENCE)
 
 
 async def cancel_here(host: Host, event: Event) -> None:

@@ -59,7 +59,10 @@ def plant(project):
     with closing(sqlite3.connect(project / "trail.sqlite")) as database, database:
         database.execute(f"CREATE TABLE events ({', '.join(COLUMNS)})")
         database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", ROWS[::-1])
-    with duckdb.connect(project / "trail.duckdb") as database:
+    # The server has an older DuckDB than ours.
+    with duckdb.connect(
+        project / "trail.duckdb", config={"storage_compatibility_version": "v1.0.0"}
+    ) as database:
         texts = [pyarrow.array(column, pyarrow.string()) for column in zip(*ROWS, strict=True)]
         database.register("given", pyarrow.table(texts, COLUMNS))
         database.execute("CREATE TABLE events AS SELECT * REPLACE (time::TIMESTAMP AS time) FROM given")

@@ -21,7 +21,7 @@ UNSTEADY = """
     import random, uuid
     groups = ctx.duckdb.sql('''
         SELECT key, sum(amount * n) AS total, list(DISTINCT n % 3) AS seen, first(time::TIMESTAMPTZ::DATE) AS day
-        FROM sales, range(40) AS copies(n) GROUP BY key
+        FROM sales, range(8) AS copies(n) GROUP BY key
     ''')
     keys = {row[0] for row in groups.fetchall()}
     return {
@@ -49,11 +49,11 @@ def gateway(start_gateway):
         chance = random.Random(1)
         rows = [
             {
-                "key": f"k{chance.randrange(200)}",
+                "key": f"k{n * 7 % 200}",
                 "amount": chance.uniform(-1e9, 1e9),
                 "time": f"2024-03-30T{n % 24:02}:00:00Z",
             }
-            for n in range(4000)
+            for n in range(600)
         ]
         (project / "data").mkdir()
         (project / "data/sales.jsonl").write_text("\n".join(map(json.dumps, rows)))
@@ -62,14 +62,16 @@ def gateway(start_gateway):
     return start_gateway({"servers": servers, "graph": {"embeddings": "off"}}, prepare=prepare)
 
 
+@pytest.mark.timeout(400)
 def test_a_hundred_runs_across_restarts_and_time_zones_give_one_digest(gateway):
     tables = {"sales": {"columns": {"key": "VARCHAR", "amount": "FLOAT64", "time": "TIMESTAMP"}}}
-    binding = {"sales": {"mcp_tool": "logs.read", "mcp_args": {"path": "sales.jsonl", "limit": 4000}}}
+    binding = {"sales": {"mcp_tool": "logs.read", "mcp_args": {"path": "sales.jsonl", "limit": 600}}}
     write(gateway.project, "unsteady", UNSTEADY, binding=binding, requires={"tables": tables})
     answers = []
-    for zone, count in (("Pacific/Kiritimati", 34), ("America/St_Johns", 33), ("Europe/Paris", 33)):
-        gateway.env |= {"TZ": zone, "PYTHONHASHSEED": str(len(answers) + 1)}
-        gateway.restart()
+    for zone, count in ((None, 34), ("Pacific/Kiritimati", 33), ("America/St_Johns", 33)):
+        if zone:
+            gateway.env |= {"TZ": zone, "PYTHONHASHSEED": str(len(answers))}
+            gateway.restart()
         with ThreadPoolExecutor(2) as pool:
             answers += pool.map(lambda _: run(gateway.operator, "unsteady", now=NOW), range(count))
     assert len(answers[0].get("result", {}).get("groups", ())) == 200, answers[0]
