@@ -18,7 +18,7 @@ from benchmarks.rig import backend, pages
 from tests.harness import Gateway, python_server
 
 LARGE = int(os.environ.get("FRACTA_BENCH_ROWS", 5_000_000))
-SMALL = LARGE // 10
+SMALL = max(LARGE // 10 // pages.PAGE_ROWS, 1) * pages.PAGE_ROWS
 ROUNDS = 3
 
 FILES = {

@@ -7,6 +7,7 @@ from functools import partial
 from types import NoneType
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 
 from gateway.toolkit.files import ToolError, suggestion
@@ -25,7 +26,7 @@ ARROW_TYPES = {
     "TIMESTAMP": pa.timestamp("us"),
     "JSON": pa.json_(),
 }
-_NATIVE: dict[str, set[type]] = {"VARCHAR": {str}, "INT64": {int}, "FLOAT64": {float, int}, "BOOLEAN": {bool}}
+NATIVE: dict[str, set[type]] = {"VARCHAR": {str}, "INT64": {int}, "FLOAT64": {float, int}, "BOOLEAN": {bool}}
 
 
 class Typist:
@@ -48,7 +49,7 @@ class Typist:
             values = values_at(rows, field)
             if column in self._unseen and any(lookup(row, field) is not MISSING for row in rows):
                 self._unseen.remove(column)
-            array = None if column.name in self._plan.time_formats else _as_it_is(values, column.type)
+            array = None if column.name in self._plan.time_formats else as_it_is(values, column.type)
             arrays.append(self._converted(values, column, page) if array is None else array)
         return pa.RecordBatch.from_arrays(arrays, schema=self.schema)
 
@@ -122,12 +123,15 @@ def leaf_paths(row: Row, depth: int = 3) -> list[str]:
     return paths
 
 
-def _as_it_is(values: list[Any], kind: str) -> Any:
+def as_it_is(values: list[Any], kind: str) -> Any:
     """The array, if there is nothing to convert. Left to itself, Arrow would turn 1.5 into 1."""
     present = set(map(type, values)) - {NoneType}
-    with contextlib.suppress(ValueError, OverflowError):
-        if kind in _NATIVE and present <= _NATIVE[kind]:
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        if kind in NATIVE and present <= NATIVE[kind]:
             return pa.array(values, ARROW_TYPES[kind])
+        if kind == "JSON" and present <= {dict, list}:
+            encoded = [None if value is None else msgspec.json.encode(value) for value in values]
+            return pa.ExtensionArray.from_storage(pa.json_(), pa.array(encoded, pa.string()))
         if kind == "TIMESTAMP" and present == {str}:
             texts = pa.array(values, pa.string())
             with contextlib.suppress(ValueError):

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from itertools import chain
 from types import NoneType
 from typing import Any
 
 from gateway.toolkit.files import ToolError, suggestion
-from strategies.staging.batches import Row, values_at
+from strategies.staging.batches import NATIVE, Row, as_it_is, values_at
 from strategies.staging.cells import CONVERTERS, NUMBER
 from strategies.staging.replies.page import distinct_names
 from strategies.staging.table import MAX_COLUMNS, Column, Plan
@@ -47,14 +48,16 @@ class _Field:
         return allowed[0] if allowed and self.kinds else "VARCHAR"
 
 
-def _all_fit(values: Iterable[Any], kind: str) -> bool:
-    native = {"BOOLEAN": (bool,), "INT64": (int,), "FLOAT64": (int, float)}.get(kind, ())
+def _all_fit(values: set[Any], kind: str) -> bool:
+    texts = [value for value in values if type(value) is str]
+    others = set(map(type, values)) - {str}
+    if not others <= NATIVE.get(kind, set()) or not all(map(_LOOKS[kind], texts)):
+        return False
+    if as_it_is(list(values), kind) is not None:
+        return True
     try:
         for value in values:
-            if not (_LOOKS[kind](value) if isinstance(value, str) else type(value) in native):
-                return False
-            if type(value) is not float and not (type(value) is int and abs(value) < 2**53):
-                CONVERTERS[kind](value)
+            CONVERTERS[kind](value)
     except (ValueError, ArithmeticError):
         return False
     return True
@@ -69,7 +72,7 @@ class Survey:
 
     def see(self, rows: list[Row], header: list[str] | None) -> None:
         if not self._plan.field_map:
-            for key in dict.fromkeys([*(header or ()), *(key for row in rows for key in row)]):
+            for key in dict.fromkeys(chain(header or (), *rows)):
                 if key != "_source":
                     self._fields.setdefault(key, _Field())
         if len(self._fields) > MAX_COLUMNS:

@@ -33,6 +33,8 @@ def gateway(loopback_only, start_gateway, data_dir, events):  # noqa: F811
 
     settings = job.settings(data_dir)
     settings["servers"]["db"] = {"catalog": "sqlite", "with": {"database": "trail.sqlite"}}
+    # A draft has only the rights that its author has too.
+    settings["roles"]["analyst"]["allow"].append("db.read_query")
     return start_gateway(settings, prepare=prepare, env={"XDG_CACHE_HOME": str(TOOLS / "servers/cache")})
 
 
