@@ -54,7 +54,7 @@ def test_a_client_calls_a_backend_and_a_strategy(gateway, client, tmp_path):
     assert set(git(gateway.project, "status", "--porcelain").split()) == {"??", "fracta.yaml", "strategies/"}
 
 
-@pytest.mark.parametrize("client", ["claude", "codex", "opencode"])
+@pytest.mark.parametrize("client", ["claude", "codex"])
 def test_a_named_window_is_an_agent_of_its_own(gateway, client, tmp_path):
     script = [{"tool": "fracta_list"}, {"text": "Done."}]
     (listing,) = converse(

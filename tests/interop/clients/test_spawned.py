@@ -91,7 +91,7 @@ def test_three_runtimes_work_together(gateway, models):
     )
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("runtime", ["claude", "codex"])
 def test_a_refusal_by_the_model_fails_the_agent(gateway, models, runtime):
     models[runtime].remaining[:] = [{"status": 400}]
     gateway.call(

@@ -61,6 +61,16 @@ def test_claudes_repeated_usage_counts_once_and_its_cost_is_cumulative():
     assert (progress.cost, progress.failed, progress.complaint) == (2, True, "API Error")
 
 
+def test_opencodes_error_fails_the_turn():
+    error = {
+        "type": "error",
+        "sessionID": "s",
+        "error": {"name": "APIError", "data": {"message": "No credit"}},
+    }
+    outputs, progress = read(built_in()["opencode"], lines(error))
+    assert (outputs, progress.failed) == ([("error", "No credit")], True)
+
+
 def test_a_session_id_cannot_become_an_option():
     assert (
         read(built_in()["codex"], lines({"type": "thread.started", "thread_id": "--yolo"}))[1].session is None
