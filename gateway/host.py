@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 from gateway.access.caller import SYSTEM, Caller
 from gateway.access.directory import Directory
@@ -88,7 +88,7 @@ class Host:
         return self.settings.public_url or self.local_url
 
     def use[T](self, service: type[T]) -> T:
-        return cast("T", self.services[service])
+        return self.services[service]  # type: ignore[return-value]
 
     async def shared[T](self, name: str, shape: type[T]) -> Shared[T]:
         """A small table that every replica reads from memory. Open it once, in a service."""

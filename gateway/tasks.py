@@ -5,11 +5,14 @@ import logging
 from collections.abc import Coroutine
 from typing import Any
 
+from gateway.timers import CoarseTimers
+
 log = logging.getLogger(__name__)
 
 
 class Tasks:
     def __init__(self) -> None:
+        self.timers = CoarseTimers()
         self._running: set[asyncio.Task[Any]] = set()
 
     def start[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -101,26 +101,36 @@ class Backend:
         except ToolError as error:
             raise ToolError(f"{self.name} cannot start. {error}") from None
 
-    async def request(
+    def request(
         self, call: Call, method: str, params: Json, headers: Mapping[str, str] | None = None
-    ) -> Reply:
-        return await self.using(call, lambda link: bridge.send(link, call, method, params, headers or {}))
+    ) -> Awaitable[Reply]:
+        return self.using(call, lambda link: bridge.send(link, call, method, params, headers or {}))
 
     async def using(self, call: Call, work: Callable[[Link], Awaitable[Reply]]) -> Reply:
         """Runs `work` on the call's link, in its turn and within the timeout."""
+        task, timers = asyncio.current_task(), self.host.tasks.timers
+        assert task
+        link, earlier_cancellations = self._link_for(call), task.cancelling()
+        timers.set(call, self.settings.timeout, task.cancel)
+        link.busy += 1
         try:
-            async with asyncio.timeout(self.settings.timeout):
-                if not self.gate.try_enter():
-                    await self.gate.wait(call.caller.identity.id)
-                try:
-                    return await self._on_link(self._link_for(call), work)
-                finally:
-                    self.gate.leave()
-        except TimeoutError:
+            if not self.gate.try_enter():
+                await self.gate.wait(call.caller.identity.id)
+            try:
+                return await work(link)
+            finally:
+                self.gate.leave()
+        except asyncio.CancelledError:
+            if timers.cancel(call) or task.uncancel() > earlier_cancellations:
+                raise
             problem = (
                 f"{self.name} gave no answer within {self.settings.timeout:g} s, and was told to cancel."
             )
             raise ToolError(f"{problem} Ask for less, or raise its `timeout`.", "timeout") from None
+        finally:
+            timers.cancel(call)
+            link.busy -= 1
+            link.used = time.monotonic()
 
     def connected(self, link: Link) -> None:
         if link is self.main or self.state == "failed":
@@ -148,14 +158,6 @@ class Backend:
         for task in self._work:
             task.cancel()
         await asyncio.gather(*(link.close() for link in self.links))
-
-    async def _on_link(self, link: Link, work: Callable[[Link], Awaitable[Reply]]) -> Reply:
-        link.busy += 1
-        try:
-            return await work(link)
-        finally:
-            link.busy -= 1
-            link.used = time.monotonic()
 
     def _link_for(self, call: Call) -> Link:
         """Pooled by era, capabilities, and the caller where isolation or a credential calls for it."""

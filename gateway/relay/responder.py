@@ -10,7 +10,7 @@ from gateway.tasks import Tasks
 from gateway.wire import sse
 
 KEEPALIVE_SECONDS = 15
-WATCH_AFTER_SECONDS = 0.2
+WATCH_AFTER_SECONDS = 0.15
 MAX_UNSENT_BYTES = 4 << 20
 
 type Headers = Sequence[tuple[bytes, bytes]]
@@ -26,7 +26,7 @@ _STREAM = [
 class Responder:
     finished = False
     _pump: asyncio.Task[None] | None = None
-    _watch: asyncio.TimerHandle | asyncio.Task[None] | None = None
+    _watch: asyncio.Task[None] | None = None
 
     def __init__(self, receive: Receive, send: Send, tasks: Tasks, *, can_stream: bool) -> None:
         self._receive, self._send, self._tasks = receive, send, tasks
@@ -38,7 +38,7 @@ class Responder:
         def begin() -> None:
             self._watch = self._tasks.start(self._await_departure(gone))
 
-        self._watch = asyncio.get_running_loop().call_later(WATCH_AFTER_SECONDS, begin)
+        self._tasks.timers.set(self, WATCH_AFTER_SECONDS, begin)
 
     def push(self, message: bytes, *, droppable: bool = True) -> bool:
         """Queues a message ahead of the result. A client that does not read loses notifications."""
@@ -60,7 +60,7 @@ class Responder:
         if self.finished:
             return
         self.finished = True
-        if self._watch:
+        if not self._tasks.timers.cancel(self) and self._watch:
             self._watch.cancel()
         if self._pump:
             self._unsent += sse.event(message) if message else b""

@@ -6,12 +6,13 @@ from collections.abc import AsyncIterator, Awaitable
 
 from redis import RedisError
 
+from gateway.access.caller import Caller, Rights
 from gateway.calls.call import Call
 from gateway.errors import Refusal
 from gateway.events import Event
 from gateway.host import Host
 from gateway.safeguards.quotas import Quota, quotas_of
-from gateway.safeguards.settings import LIMITS
+from gateway.safeguards.settings import LIMITS, ROLE_LIMITS
 from gateway.wire.json import encode
 
 BUDGET = "fracta:budget:"
@@ -69,11 +70,12 @@ class Limiter:
         self._spend = host.state.register_script(_SPEND)
         self._policy = host.policy
         self._quotas: dict[tuple[str, tuple[str, ...], str], tuple[Quota, ...]] = {}
+        self._limited: dict[Rights, bool] = {}
         self._waiting: dict[Claim, list[asyncio.Future[None]]] = {}
         self._is_counting = False
 
     def admit(self, call: Call, *, spend: bool) -> Awaitable[None] | None:
-        if not (quotas := self._quotas_of(call)):
+        if not (self._has_limits(call.caller) and (quotas := self._quotas_of(call))):
             return None
         admitted = asyncio.get_running_loop().create_future()
         self._waiting.setdefault((quotas, spend), []).append(admitted)
@@ -82,10 +84,19 @@ class Limiter:
             self._host.tasks.start(self._count())
         return admitted
 
+    def _has_limits(self, caller: Caller) -> bool:
+        host = self._host
+        if self._policy is not host.policy or len(self._quotas) + len(self._limited) >= MAX_CACHED:
+            self._policy, self._quotas, self._limited = host.policy, {}, {}
+        if (limited := self._limited.get(caller.rights)) is None:
+            options = (
+                host.policy.role_options(role, ROLE_LIMITS) for roles, _ in caller.rights for role in roles
+            )
+            limited = self._limited[caller.rights] = bool(host.settings[LIMITS]) or any(map(list, options))
+        return limited
+
     def _quotas_of(self, call: Call) -> tuple[Quota, ...]:
         host, caller, tool = self._host, call.caller, call.tool
-        if self._policy is not host.policy or len(self._quotas) >= MAX_CACHED:
-            self._policy, self._quotas = host.policy, {}
         key = (caller.principal.id, caller.effective_roles, tool.name)
         if (quotas := self._quotas.get(key)) is None:
             # No limit may keep the local operator from lifting it.

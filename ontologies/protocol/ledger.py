@@ -3,9 +3,11 @@
 import logging
 import math
 from collections import deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+import msgspec
 
 from gateway.toolkit.feature import Call, Caller, Host, Refusal, ToolError
 from ontologies.settings import PROTOCOL
@@ -15,6 +17,22 @@ log = logging.getLogger(__name__)
 KEPT_CALLS = 20
 KEPT_SECONDS = 7 * 24 * 3600
 REMEDY = "Record what you found with graph_update or graph_remember; a note that you found nothing counts."
+
+_ADD = f"""
+local totals = {{}}
+for index, news in ipairs(cjson.decode(ARGV[1])) do
+  local keys, reads, calls = unpack(news)
+  reads = reads + (redis.call('GET', keys[1]) or 0)
+  if news[2] > 0 then redis.call('SET', keys[1], reads, 'EX', {KEPT_SECONDS}) end
+  if #calls > 0 then
+    redis.call('RPUSH', keys[2], unpack(calls))
+    redis.call('LTRIM', keys[2], -{KEPT_CALLS}, -1)
+    redis.call('EXPIRE', keys[2], {KEPT_SECONDS})
+  end
+  totals[index] = {{reads, redis.call('EXISTS', keys[3]) == 1}}
+end
+return cjson.encode(totals)
+"""
 
 type Mode = Literal["remind", "enforce", "off"]
 
@@ -32,6 +50,8 @@ class _Account:
     remind_at: float = math.inf
     refuse_at: float = math.inf
     """The role's limits, copied because they are slow to look up."""
+    policy_version: str = ""
+    was_reminded: bool = False
     reads: int = 0
     """In all, as far as this replica knows."""
     unsaved: int = 0
@@ -45,6 +65,7 @@ class Ledger:
 
     def __init__(self, host: Host) -> None:
         self._host = host
+        self._add = host.state.register_script(_ADD)
         self._accounts: dict[str, _Account] = {}
         self._changed: set[str] = set()
 
@@ -74,8 +95,9 @@ class Ledger:
     async def debt(self, caller: Caller) -> Debt:
         debtor = _debtor(caller)
         account = self._accounts.get(debtor.id)
-        debt = await self._save(account or _Account(debtor))
-        return Debt(max(debt.reads, 1), debt.calls) if debt.calls else debt
+        await self._save([account := account or _Account(debtor)])
+        calls: Any = await self._host.state.lrange(_keys(debtor)[1], 0, -1)
+        return Debt(max(account.reads, 1 if calls else 0), calls)
 
     async def settle(self, caller: Caller, debt: Debt) -> None:
         debtor = _debtor(caller)
@@ -86,9 +108,8 @@ class Ledger:
 
     async def save(self) -> None:
         changed, self._changed = self._changed, set()
-        for caller_id in changed:
-            if account := self._accounts.get(caller_id):
-                await self._review(account)
+        if accounts := [account for caller_id in changed if (account := self._accounts.get(caller_id))]:
+            await self._review(*accounts)
 
     def forget(self, caller_id: str) -> None:
         self._accounts.pop(caller_id, None)
@@ -109,6 +130,7 @@ class Ledger:
 
     def _set_limits(self, account: _Account) -> None:
         mode, limits = self._mode(account.caller), self._host.policy.option(account.caller, PROTOCOL)
+        account.policy_version = self._host.policy.version
         account.remind_at = math.inf if mode == "off" else limits.remind_after
         account.refuse_at = limits.limit if mode == "enforce" else math.inf
 
@@ -121,18 +143,22 @@ class Ledger:
             )
             raise Refusal(message, rule="graph-update protocol")
 
-    async def _review(self, account: _Account) -> None:
-        self._set_limits(account)
-        debt = await self._save(account)
-        if debt.reads < account.remind_at:
-            return
+    async def _review(self, *accounts: _Account) -> None:
+        await self._save(accounts)
+        for account in accounts:
+            if account.policy_version != self._host.policy.version:
+                self._set_limits(account)
+            if account.reads >= account.remind_at and not account.was_reminded:
+                await self._remind(account)
+
+    async def _remind(self, account: _Account) -> None:
         if await self._host.state.set(_keys(account.caller)[2], 1, nx=True, ex=KEPT_SECONDS):
             threat = (
                 f" After {account.refuse_at}, further ones are refused."
                 if account.refuse_at < math.inf
                 else ""
             )
-            message = f"You have made {debt.reads} backend reads and recorded nothing in the graph.{threat} {REMEDY}"
+            message = f"You have made {account.reads} backend reads and recorded nothing in the graph.{threat} {REMEDY}"
             try:
                 await self._host.invoke(
                     self._host.system, "fracta_send", to=account.caller.name, message=message
@@ -140,24 +166,15 @@ class Ledger:
             except ToolError as error:
                 log.warning("%s was not reminded to record its findings: %s", account.caller.name, error)
 
-    async def _save(self, account: _Account) -> Debt:
-        reads, calls, _ = _keys(account.caller)
-        async with self._host.state.pipeline(transaction=True) as steps:
-            if account.unsaved:
-                steps.incrby(reads, account.unsaved)
-                steps.expire(reads, KEPT_SECONDS)
-            if account.calls:
-                steps.rpush(calls, *account.calls)
-                steps.ltrim(calls, -KEPT_CALLS, -1)
-                steps.expire(calls, KEPT_SECONDS)
-            steps.get(reads)
-            steps.lrange(calls, 0, -1)
+    async def _save(self, accounts: Sequence[_Account]) -> None:
+        """In one round trip, however many callers have been reading."""
+        news = [(_keys(account.caller), account.unsaved, list(account.calls)) for account in accounts]
+        for account in accounts:
             account.unsaved = 0
             account.calls.clear()
-            replies: list[Any] = await steps.execute()
-        debt = Debt(int(replies[-2] or 0), replies[-1])
-        account.reads = debt.reads + account.unsaved
-        return debt
+        totals = await self._add(args=[msgspec.json.encode(news)])
+        for account, (reads, reminded) in zip(accounts, msgspec.json.decode(totals), strict=True):
+            account.reads, account.was_reminded = reads + account.unsaved, reminded
 
 
 def _debtor(caller: Caller) -> Caller:

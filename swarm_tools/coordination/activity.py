@@ -1,7 +1,6 @@
 """What each caller has been calling. It is noted in memory, and saved in batches off the call path."""
 
 import asyncio
-import contextlib
 from collections import deque
 from collections.abc import AsyncIterator
 from typing import Any
@@ -12,7 +11,8 @@ from redis import RedisError
 from gateway.toolkit.feature import Call, Caller, Host, Json, iso_time
 
 KEPT_CALLS = 30
-SAVE_AFTER = 1.0
+SAVE_AFTER = 2.0
+SOURCES_AFTER = 0.1
 MAX_KNOWN_SOURCES = 100_000
 
 _SAVE_CALLS = f"""
@@ -22,6 +22,10 @@ for index, key in ipairs(KEYS) do
 end
 """
 
+_ADD_SOURCES = """
+for _, source in ipairs(cjson.decode(ARGV[1])) do redis.call('SADD', source[1], source[2]) end
+"""
+
 type Entry = tuple[float, str, str | None]
 
 
@@ -29,11 +33,11 @@ class Activity:
     def __init__(self, host: Host) -> None:
         self._host = host
         self._save_calls = host.state.register_script(_SAVE_CALLS)
+        self._add_sources = host.state.register_script(_ADD_SOURCES)
         self._calls: dict[str, deque[Entry]] = {}
         self._known_sources: set[tuple[str, str]] = set()
         self._new_sources: set[tuple[str, str]] = set()
         self._pending = asyncio.Event()
-        self._urgent = asyncio.Event()
         self._saving = asyncio.Lock()
 
     def note(self, call: Call) -> None:
@@ -46,7 +50,6 @@ class Activity:
             source = (caller.identity.id, tool.name)
             if source not in self._known_sources:
                 self._new_sources.add(source)
-                self._urgent.set()
 
     async def recent_calls(self, caller: Caller) -> list[Json]:
         await self._save()
@@ -68,9 +71,11 @@ class Activity:
     async def keep_saving(self) -> None:
         while True:
             await self._pending.wait()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._urgent.wait(), SAVE_AFTER)
             try:
+                # New sources decide what other replicas show, so they go sooner than the calls.
+                for _ in range(round(SAVE_AFTER / SOURCES_AFTER)):
+                    await asyncio.sleep(SOURCES_AFTER)
+                    await self._save_sources()
                 await self._save()
             except RedisError:
                 self._pending.set()
@@ -79,19 +84,18 @@ class Activity:
     async def _save(self) -> None:
         async with self._saving:
             self._pending.clear()
-            self._urgent.clear()
             calls, self._calls = self._calls, {}
-            if sources := set(self._new_sources):
-                await self._save_sources(sources)
+            await self._save_sources()
             if calls:
                 lines = ([f"{at} {outcome} {tool}" for at, tool, outcome in made] for made in calls.values())
                 await self._save_calls(list(map(_calls_key, calls)), list(map(msgspec.json.encode, lines)))
 
-    async def _save_sources(self, sources: set[tuple[str, str]]) -> None:
-        async with self._host.state.pipeline(transaction=False) as writes:
-            for caller_id, tool in sources:
-                writes.sadd(_sources_key(caller_id), tool)
-            await writes.execute()
+    async def _save_sources(self) -> None:
+        if not (sources := set(self._new_sources)):
+            return
+        await self._add_sources(
+            args=[msgspec.json.encode([(_sources_key(who), tool) for who, tool in sources])]
+        )
         if len(self._known_sources) > MAX_KNOWN_SOURCES:
             self._known_sources.clear()
         self._known_sources |= sources
