@@ -126,6 +126,10 @@ class Directory:
         await self._tokens.put(token_hash(token), caller.id)
         return token
 
+    def token_digest(self, caller: Caller) -> str | None:
+        """The hash of the token that it calls with, if one was issued to it."""
+        return next((digest for digest, holder in self._tokens.items() if holder == caller.identity.id), None)
+
     async def withdraw_tokens(self, caller: Caller) -> None:
         for digest in [digest for digest, holder in self._tokens.items() if holder == caller.id]:
             await self._tokens.delete(digest)

@@ -8,6 +8,7 @@ from gateway.api.calling import call_tool, endpoint, json_response, read_argumen
 from gateway.api.epochs import EPOCH_ROUTES
 from gateway.api.openapi import TOOLS, document
 from gateway.api.stream import stream_events
+from gateway.api.unrouted import Unrouted
 from gateway.toolkit.feature import Call, Caller, Host, Reply
 from gateway.wire.json import encode
 
@@ -38,11 +39,15 @@ async def metrics(request: Request, caller: Caller) -> Response:
     return await call_tool(request, caller, "gateway_metrics", {}, as_text)
 
 
-ROUTES: list[BaseRoute] = [
+_RESOURCES = [
     Route(TOOLS, endpoint(list_tools)),
     Route(TOOLS + "/{name:path}", endpoint(post_tool), methods=["POST"]),
     *EPOCH_ROUTES,
     Route("/api/v1/openapi.json", endpoint(openapi)),
+]
+ROUTES: list[BaseRoute] = [
+    *_RESOURCES,
     WebSocketRoute("/api/v1/events", stream_events),
+    Route("/api/v1/{rest:path}", Unrouted(_RESOURCES)),
     Route("/metrics", endpoint(metrics)),
 ]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 
 from redis import RedisError
 from starlette.websockets import WebSocket, WebSocketDisconnect
@@ -17,6 +18,7 @@ from gateway.wire.json import encode
 MAX_KINDS = 32
 POLL_SECONDS = 0.1
 SEND_SECONDS = 30
+RECHECK_SECONDS = 2
 POLICY_VIOLATION, TRY_AGAIN_LATER = 1008, 1013
 
 
@@ -58,6 +60,7 @@ class _Subscription:
     def __init__(self, socket: WebSocket, caller: Caller, reader: Reader, kinds: list[str]) -> None:
         self._socket, self._caller, self._reader, self._kinds = socket, caller, reader, kinds
         self._host: Host = socket.app.state.host
+        self._checked = time.monotonic()
         self._feed = self._host.use(CallFeed) if matches_any(kinds, "call") else None
 
     async def serve(self) -> None:
@@ -79,13 +82,26 @@ class _Subscription:
         while True:
             if self._feed:
                 await self._feed.want()
-            if reason := self._host.callers.bar(self._caller):
-                return f"This token is {reason}."
+            if reason := await self._why_barred():
+                return reason
             async with asyncio.timeout(SEND_SECONDS):
                 for event in filter(self._is_wanted, events):
                     await self._send(event)
             await asyncio.sleep(0 if events else POLL_SECONDS)
             events = await self._reader.read()
+
+    async def _why_barred(self) -> str | None:
+        """A stream ends with its credential: a token that was replaced, a JWT or a console session."""
+        if reason := self._host.callers.bar(self._caller):
+            return f"This token is {reason}."
+        if time.monotonic() - self._checked > RECHECK_SECONDS:
+            try:
+                self._caller, self._checked = await authenticate(self._socket), time.monotonic()
+            except ToolError as error:
+                if error.kind == "unavailable":
+                    raise
+                return "This token or session has ended."
+        return None
 
     def _is_wanted(self, event: Event) -> bool:
         if event.kind in ("ready", "gap"):

@@ -1,1 +1,1 @@
-"""The web console."""
+"""The web console: static pages, and the sessions with which they call the REST API like any other client."""

@@ -8,6 +8,7 @@ from gateway.access.caller import Caller
 from gateway.access.failed_logins import STRANGER, FailedLogins
 from gateway.access.oidc.resource import METADATA_PATH
 from gateway.access.oidc.settings import OIDC
+from gateway.console.sessions import Sessions, comes_from_console
 from gateway.errors import Refusal, ToolError, Unauthenticated
 
 if TYPE_CHECKING:
@@ -42,11 +43,16 @@ async def identify(host: "Host", authorization: str, window: str | None, source_
 
 
 async def authenticate(request: HTTPConnection) -> Caller:
-    """`identify`, for a route's request or WebSocket."""
+    """`identify`, for a route's request or WebSocket, which may have a console session instead."""
     headers, source_ip = request.headers, request.client.host if request.client else None
-    return await identify(
-        request.app.state.host, headers.get("authorization", ""), headers.get("fracta-agent"), source_ip
-    )
+    host: Host = request.app.state.host
+    if not comes_from_console(request):
+        return await identify(host, headers.get("authorization", ""), headers.get("fracta-agent"), source_ip)
+    try:
+        return host.use(Sessions).holder(request)
+    except Refusal as refusal:
+        host.record(STRANGER, "authenticate", {}, refusal, source_ip)
+        raise
 
 
 def challenge(host: "Host", problem: Unauthenticated) -> str:

@@ -23,7 +23,7 @@ class OidcSettings(Tidy):
     audience: Names = Field(default=[])
     """What a token's `aud` must hold; by default the gateway's URL with `/mcp`."""
     client_id: str | None = None
-    """A public client registered at the provider, for `fracta signin`."""
+    """A public client registered at the provider, for `fracta signin` and the console."""
     scopes: Names = Field(default=[])
     """The scopes that clients are told to ask for."""
     name_claim: str | None = None

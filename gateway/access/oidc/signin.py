@@ -56,16 +56,23 @@ class SignIn:
 
     def in_browser(self, port: int, visit: Callable[[str], None]) -> Json:
         state, verifier = secrets.token_urlsafe(24), secrets.token_urlsafe(48)
-        challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=").decode()
         with _Callback(port, state) as callback:
-            redirect = {"redirect_uri": f"http://127.0.0.1:{callback.server_port}/callback"}
-            query = self._naming | redirect | {"response_type": "code", "scope": self.scope, "state": state}
-            query |= {"code_challenge": challenge, "code_challenge_method": "S256"}
-            if "offline_access" in self.scope:
-                query["prompt"] = "consent"  # Without it, OpenID Connect grants no refresh token.
-            endpoint = self._endpoint("authorization_endpoint")
-            visit(f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}")
+            redirect_uri = f"http://127.0.0.1:{callback.server_port}/callback"
+            visit(self.authorization_url(redirect_uri, state, verifier))
             answer = callback.wait()
+        return self.redeem(answer, redirect_uri, verifier)
+
+    def authorization_url(self, redirect_uri: str, state: str, verifier: str) -> str:
+        challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).rstrip(b"=").decode()
+        query = self._naming | {"redirect_uri": redirect_uri, "response_type": "code", "scope": self.scope}
+        query |= {"state": state, "code_challenge": challenge, "code_challenge_method": "S256"}
+        if "offline_access" in self.scope:
+            query["prompt"] = "consent"  # Without it, OpenID Connect grants no refresh token.
+        endpoint = self._endpoint("authorization_endpoint")
+        return f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(query)}"
+
+    def redeem(self, answer: dict[str, str], redirect_uri: str, verifier: str) -> Json:
+        """The tokens for the query that the browser came back with."""
         issuer, promised = (
             self.provider["issuer"],
             self.provider.get("authorization_response_iss_parameter_supported"),
@@ -73,8 +80,8 @@ class SignIn:
         if answer.get("iss", None if promised else issuer) != issuer:
             raise ToolError(f"The answer did not come from {issuer}. Sign in again.")
         code = _granted(answer, "code")["code"]
-        form = redirect | {"grant_type": "authorization_code", "code": code, "code_verifier": verifier}
-        return _granted(self._post("token_endpoint", form), "access_token")
+        form = {"grant_type": "authorization_code", "code": code, "code_verifier": verifier}
+        return _granted(self._post("token_endpoint", form | {"redirect_uri": redirect_uri}), "access_token")
 
     def on_another_device(self, tell: Callable[[str, str], None]) -> Json:
         offer = _granted(self._post("device_authorization_endpoint", {"scope": self.scope}), "device_code")

@@ -1,0 +1,17 @@
+/** Keeps the digits of a number that a double would change: an approver must see the exact arguments. */
+export function parse(text) {
+  return JSON.parse(text, (_, value, context) =>
+    typeof value === "number" && context && String(value) !== context.source && /\d{16}|e\+?\d{3}/i.test(context.source)
+      ? JSON.rawJSON(context.source)
+      : value,
+  );
+}
+
+export const isRecord = (value) =>
+  value !== null && typeof value === "object" && !Array.isArray(value) && !JSON.isRawJSON?.(value);
+
+export const asText = (value) => (typeof value === "string" ? value : value == null ? "" : JSON.stringify(value));
+
+/** Spells out characters that are invisible or that reorder their neighbours. */
+export const revealed = (text) =>
+  text.replace(/[\p{Cf}\p{Default_Ignorable_Code_Point}]/gu, (hidden) => `\\u{${hidden.codePointAt(0).toString(16)}}`);

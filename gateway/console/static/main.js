@@ -1,0 +1,33 @@
+import { resume, session, signIn } from "./lib/api.js";
+import { route, to } from "./lib/route.js";
+import { html, render, useEffect } from "./lib/view.js";
+import { SignIn } from "./pages/sign-in.js";
+import { FailureToast } from "./parts/actions.js";
+import { Shell } from "./shell.js";
+
+async function arrive({ code, problem }) {
+  session.set(null);
+  location.replace(to("overview"));
+  try {
+    if (problem) throw new Error(problem);
+    await (code ? signIn(code) : resume());
+  } catch (error) {
+    await resume();
+    if (!session.get().name) session.set({ problem: error.message });
+  }
+}
+
+function App() {
+  const { page, query } = route.use();
+  const caller = session.use();
+  useEffect(() => {
+    if (page === "sign-in") arrive(query);
+  }, [page]);
+  if (!caller || page === "sign-in") return null;
+  return html`
+    ${caller.name ? html`<${Shell} key=${caller.name} />` : html`<${SignIn} problem=${caller.problem} />`}
+    <${FailureToast} />`;
+}
+
+if (route.get().page !== "sign-in") resume();
+render(html`<${App} />`, document.body);

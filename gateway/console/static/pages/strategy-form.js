@@ -1,0 +1,53 @@
+// The form that a strategy's contract describes.
+import { call, may } from "../lib/api.js";
+import { asText, parse } from "../lib/json.js";
+import { go, here } from "../lib/route.js";
+import { html } from "../lib/view.js";
+import { submitting, useAction } from "../parts/actions.js";
+
+function Input({ name, schema, required }) {
+  const common = { name, required, placeholder: asText(schema.default), autocomplete: "off" };
+  if (schema.type === "boolean") {
+    return html`
+      <select name=${name} required=${required}>
+        <option value="">${schema.default == null ? "" : `default (${schema.default})`}</option>
+        <option>true</option><option>false</option>
+      </select>`;
+  }
+  if (["array", "object"].includes(schema.type)) return html`<textarea rows="2" ...${common}></textarea>`;
+  return html`<input ...${common} />`;
+}
+
+function valueOf(name, text, { type }) {
+  if (type === "string") return text;
+  try {
+    return parse(text);
+  } catch {
+    throw new Error(`The parameter ${name} is not a JSON ${type}. Correct it, or leave it empty for its default.`);
+  }
+}
+
+export function RunForm({ strategy: { name, input_schema: { properties, required } } }) {
+  const [isBusy, attempt] = useAction();
+  const run = (fields) =>
+    attempt(async () => {
+      const given = Object.entries(fields).filter(([, text]) => text !== "");
+      const params = Object.fromEntries(given.map(([field, text]) => [field, valueOf(field, text, properties[field])]));
+      const { run_id } = await call("strategy_run", { name, params, wait: 0, limit: 1 }).catch((error) => {
+        if (error.answer?.run_id) return error.answer;
+        throw error;
+      });
+      go(here({ name, run: run_id }));
+    });
+  const field = ([param, schema]) => html`
+    <label class="field">
+      <span><strong>${param}</strong> <span class="muted">${schema.type}${required.includes(param) && ", required"}</span></span>
+      <${Input} name=${param} schema=${schema} required=${required.includes(param)} />
+      <small>${schema.description}</small>
+    </label>`;
+  return html`
+    <form class="stack" onSubmit=${submitting(run)}>
+      <div class="fields">${Object.entries(properties).map(field)}</div>
+      ${may("strategy_run") && html`<div><button class="primary" disabled=${isBusy}>Run</button></div>`}
+    </form>`;
+}

@@ -1,0 +1,84 @@
+import { colour, theme } from "../lib/theme.js";
+import { html, useEffect, useRef } from "../lib/view.js";
+
+const TONES = ["accent", "teal", "warn", "plum", "good", "bad"];
+const LONGEST_CAPTION = 30;
+const LARGEST_FIT = 1.15;
+
+function shortened(text) {
+  const half = LONGEST_CAPTION / 2;
+  return text.length > LONGEST_CAPTION ? `${text.slice(0, half - 1)}…${text.slice(-half)}` : text;
+}
+
+function styles(isFlow) {
+  const [text, muted, surface] = ["text", "muted", "surface"].map(colour);
+  const caption = { label: "data(caption)", "font-family": "Inter, sans-serif", "text-wrap": "wrap" };
+  const dot = { width: 18, height: 18, "background-color": "data(colour)", "text-valign": "bottom", "text-margin-y": 5 };
+  const box = {
+    shape: "round-rectangle", width: 170, height: 46, "text-valign": "center", "text-max-width": 156,
+    "background-color": "data(colour)", "background-opacity": 0.1, "border-width": 1, "border-color": "data(colour)",
+  };
+  const arrow = {
+    width: 1, color: muted, "font-size": 9, "curve-style": "bezier", "line-color": muted, "line-opacity": 0.6,
+    "target-arrow-shape": "triangle", "target-arrow-color": muted, "arrow-scale": 0.8, "text-rotation": "autorotate",
+    "text-background-color": surface, "text-background-opacity": 1, "text-background-padding": 2,
+  };
+  return [
+    { selector: "node", style: { ...caption, color: text, "font-size": 11, ...(isFlow ? box : dot) } },
+    { selector: "node[?isCentre]", style: { width: 28, height: 28, "font-weight": 600 } },
+    { selector: "edge", style: { ...caption, ...arrow } },
+  ];
+}
+
+function elements(nodes, edges, isFlow) {
+  const groups = [...new Set(nodes.map(({ group }) => group))];
+  const palette = TONES.map(colour);
+  const ids = new Set(nodes.map(({ id }) => id));
+  const node = ({ position, ...data }) => ({
+    position,
+    data: {
+      ...data,
+      caption: isFlow ? data.caption : `${shortened(data.caption)}\n${data.group}`,
+      colour: palette[groups.indexOf(data.group) % palette.length],
+    },
+  });
+  const joined = edges.filter(({ source, target }) => ids.has(source) && ids.has(target));
+  return [...nodes.map(node), ...joined.map((edge) => ({ data: { caption: "", ...edge } }))];
+}
+
+/** Rings by distance from the centre, stretched to the shape of the box. */
+function rings(box) {
+  const stretch = Math.max(1, box.clientWidth / box.clientHeight);
+  return {
+    name: "concentric",
+    concentric: (node) => -node.data("distance"),
+    levelWidth: () => 1,
+    minNodeSpacing: 50,
+    spacingFactor: 1.7,
+    transform: (_, { x, y }) => ({ x: x * stretch, y }),
+  };
+}
+
+/**
+ * Nodes are `{id, caption, group, href}`, with a `position` in a flow and otherwise a `distance`.
+ * Edges are `{source, target, caption, href}`. A click follows `href`.
+ */
+export function Picture({ nodes, edges, isFlow, label }) {
+  const box = useRef();
+  useEffect(() => {
+    const container = box.current;
+    const drawing = import("../vendor/cytoscape/cytoscape.js").then(({ default: cytoscape }) => {
+      const layout = isFlow ? { name: "preset" } : rings(container);
+      const picture = cytoscape({
+        container, layout, elements: elements(nodes, edges, isFlow), style: styles(isFlow),
+        maxZoom: LARGEST_FIT, userZoomingEnabled: !isFlow, autounselectify: true,
+      });
+      picture.fit(24).maxZoom(4);
+      picture.on("tap", "[href]", ({ target }) => location.assign(target.data("href")));
+      picture.on("mouseover mouseout", "[href]", ({ type }) => (container.style.cursor = type === "mouseover" ? "pointer" : ""));
+      return picture;
+    });
+    return () => drawing.then((picture) => picture.destroy());
+  }, [JSON.stringify([nodes, edges]), theme.use()]);
+  return html`<div class="picture ${isFlow ? "low" : ""}" role="img" aria-label=${label} ref=${box}></div>`;
+}
