@@ -14,7 +14,7 @@ from tests.harness import Gateway
 from tests.strategies.authors import write
 
 ROWS = 100_000
-ROUNDS = 15
+ROUNDS = 9
 SETTLE = 0.2
 """Seconds between measurements, in which the sandbox replaces the spare process that a run used."""
 

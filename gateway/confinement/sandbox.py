@@ -66,7 +66,7 @@ class Sandbox:
                 yield cell
             finally:
                 watching.cancel()
-                self._tasks.start(cell.discard())
+                self._tasks.start(self._replace(cell))
         finally:
             self._busy, self._last_used = self._busy - 1, time.monotonic()
 
@@ -93,9 +93,19 @@ class Sandbox:
             for stale in [spare for spare in self._spares if spare.limits != limits or spare.exit.done()]:
                 self._spares.remove(stale)
                 self._tasks.start(stale.discard())
-            while len(self._spares) <= SPARES:
-                self._spares.append(await self._server.fork(self._folder / os.urandom(8).hex(), limits))
+            await self._top_up(self._server, limits)
             return self._spares.pop(0)
+
+    async def _replace(self, used: Cell) -> None:
+        """Only now, since a new cell's start would have competed with the used one for a core."""
+        await used.discard()
+        async with self._starting:
+            if self._server and not self._server.gone:
+                await self._top_up(self._server, used.limits)
+
+    async def _top_up(self, server: "_Server", limits: Limits) -> None:
+        while len(self._spares) < SPARES:
+            self._spares.append(await server.fork(self._folder / os.urandom(8).hex(), limits))
 
 
 class _Server:
