@@ -28,7 +28,7 @@ def checked_params(contract: Contract, given: Mapping[str, Any], now: str) -> di
         for name in given
         if name not in contract.params
     ][:10]
-    params = {}
+    params: dict[str, Any] = {}
     for name, param in contract.params.items():
         value = _default(param, params) if given.get(name) is None else given[name]
         if value is None and param.required:
