@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from ontologies.changes.records import HISTORY, Change, Ref, State, States
-from ontologies.changes.statements import by_kind, keys_of, match, node_pattern
+from ontologies.changes.records import HISTORY, Change, Ref, State, States, ends
+from ontologies.changes.statements import by_kind, keys_of, match, match_ends, node_pattern
 from ontologies.schema.ontology import Ontology
 from ontologies.schema.shapes import Label
 from ontologies.store.graph import Graph
@@ -37,6 +37,22 @@ class Reader:
                 found |= {
                     page[number]: value for number, value in await self._graph.read(statement, rows=rows)
                 }
+        return found
+
+    async def joinable(self, ontology: Ontology, edges: Iterable[Ref]) -> States:
+        """The edges that exist, and with empty states their ends, where one pass shows that all those exist."""
+        found: States = {}
+        for kind, group in by_kind(edges).items():
+            statement = (
+                f"UNWIND $rows AS r {match_ends(ontology, kind)} WITH r, a, b "
+                f"OPTIONAL MATCH (a)-[x:{quoted(kind[0])}]->(b) "
+                "RETURN count(DISTINCT r[2]), collect(CASE WHEN x IS NOT NULL THEN [r[2], properties(x)] END)"
+            )
+            rows = Rows((ref[2], ref[4], number) for number, ref in enumerate(group))
+            ((joined, existing),) = await self._graph.read(statement, rows=rows)
+            found |= {group[number]: state for number, state in existing}
+            if joined == len(group):
+                found |= {end: {} for ref in group for end in ends(ref)}
         return found
 
     async def edges_of(

@@ -1,6 +1,6 @@
 """Nodes and edges as callers name them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from pydantic import Field, StrictInt, StrictStr, WithJsonSchema
 
@@ -9,7 +9,7 @@ from gateway.toolkit.feature import Model
 KeyValue = Annotated[StrictStr | StrictInt, WithJsonSchema({"type": "string"})]
 
 
-class NodeName(Model):
+class NodeName(TypedDict):
     label: str
     key: KeyValue
 

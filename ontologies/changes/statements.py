@@ -37,7 +37,7 @@ def match(ontology: Ontology, kind: Kind) -> str:
     """Binds `x` to the element whose keys are at the start of the row `r`."""
     if len(kind) == 1:
         return f"MATCH {node_pattern(ontology, 'x', kind[0], 'r[0]')}"
-    return f"{_match_ends(ontology, kind)} WITH r, a, b MATCH (a)-[x:{quoted(kind[0])}]->(b)"
+    return f"{match_ends(ontology, kind)} WITH r, a, b MATCH (a)-[x:{quoted(kind[0])}]->(b)"
 
 
 def commit(
@@ -74,12 +74,12 @@ def _creations(ontology: Ontology, plan: Plan) -> Iterator[Clause]:
         else:
             rows = Rows([*keys_of(ref), *map(plan.created[ref].get, columns)] for ref in refs)
             yield (
-                f"{_match_ends(ontology, kind)} CREATE (a)-[:{quoted(kind[0])} {_map(columns, 2)}]->(b)",
+                f"{match_ends(ontology, kind)} CREATE (a)-[:{quoted(kind[0])} {_map(columns, 2)}]->(b)",
                 rows,
             )
 
 
-def _match_ends(ontology: Ontology, kind: Kind) -> str:
+def match_ends(ontology: Ontology, kind: Kind) -> str:
     # WITH keeps the planner from scanning one end's edges, or forming a product of the two.
     source, target = (
         node_pattern(ontology, "a", kind[1], "r[0]"),

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from gateway.toolkit.feature import Caller, ToolError
 from gateway.toolkit.files import suggestion
 from ontologies.changes.records import Key, Ref, State, States, as_text, ends, is_node
 from ontologies.changes.requests import EdgeName, EdgeWrite, NodeWrite
 from ontologies.schema.ontology import Ontology
-from ontologies.schema.shapes import Label, Shape
+from ontologies.schema.shapes import Label, Relation, Shape
 from ontologies.schema.values import check_unique
 
 MAX_PROBLEMS = 10
@@ -66,22 +67,22 @@ def validate(
     ontology: Ontology, caller: Caller, nodes: Sequence[NodeWrite], edges: Sequence[EdgeWrite]
 ) -> Batch:
     batch, problems = Batch(ontology), Problems()
-    reserved = {name: label.reserved_for(caller) for name, label in ontology.labels.items()}
+    label_for, relation_for = (
+        cache(partial(_label, ontology, caller)),
+        cache(partial(_relation, ontology, caller)),
+    )
     for number, node in enumerate(nodes):
         try:
-            label = ontology.label(node.label)
-            _check_right(label, reserved[label.name])
-            key, properties = _node(label, node)
-            batch.add((label.name, key), number, None if node.remove else properties)
+            key, properties = _node(label_for(node.label), node)
+            batch.add((node.label, key), number, None if node.remove else properties)
         except ToolError as error:
             problems.add(f"nodes[{number}]", error, ontology.labels.get(node.label))
+    removed = {ref for ref, properties in batch.writes.items() if properties is None}
     for number, edge in enumerate(edges):
         try:
-            ref, relation = edge_ref(ontology, edge), ontology.relation(edge.type)
-            _check_right(relation, relation.reserved_for(caller) or (reserved[ref[1]] and reserved[ref[3]]))
-            if not (edge.remove or relation.joins(ref[1], ref[3])):
-                raise ToolError(f"{edge.type} cannot go from {ref[1]} to {ref[3]}.")
-            if not edge.remove and any(batch.writes.get(end, {}) is None for end in ends(ref)):
+            ref = edge_ref(ontology, edge)
+            relation = relation_for(ref[0], ref[1], ref[3], edge.remove)
+            if removed and not edge.remove and not removed.isdisjoint(ends(ref)):
                 raise ToolError("joins a node that this batch removes.")
             batch.add(ref, number, None if edge.remove else checked(relation, edge.properties or {}))
         except ToolError as error:
@@ -91,15 +92,16 @@ def validate(
 
 
 def node_ref(ontology: Ontology, label: str, key: Key) -> Ref:
-    return label, _key(ontology.label(label), key)
+    """For looking a node up. A key that is not valid merely finds nothing."""
+    return label, _typed(ontology.label(label), key)
 
 
 def edge_ref(ontology: Ontology, edge: EdgeName) -> Ref:
     source, target = edge.from_, edge.to
     return (
         edge.type,
-        *node_ref(ontology, source.label, source.key),
-        *node_ref(ontology, target.label, target.key),
+        *node_ref(ontology, source["label"], source["key"]),
+        *node_ref(ontology, target["label"], target["key"]),
     )
 
 
@@ -134,11 +136,31 @@ def _node(label: Label, node: NodeWrite) -> tuple[Key, State]:
     return key, checked(label, properties)
 
 
-def _key(label: Label, key: Key) -> Key:
+def _label(ontology: Ontology, caller: Caller, name: str) -> Label:
+    label = ontology.label(name)
+    _check_right(label, label.reserved_for(caller))
+    return label
+
+
+def _relation(
+    ontology: Ontology, caller: Caller, name: str, source: str, target: str, removes: bool
+) -> Relation:
+    relation = ontology.relation(name)
+    of_ends = ontology.label(source).reserved_for(caller) and ontology.label(target).reserved_for(caller)
+    _check_right(relation, relation.reserved_for(caller) or of_ends)
+    if not (removes or relation.joins(source, target)):
+        raise ToolError(f"{name} cannot go from {source} to {target}.")
+    return relation
+
+
+def _typed(label: Label, key: Key) -> Key:
     if label.key_type == "int":
-        key = int(key) if isinstance(key, str) and _INTEGER.fullmatch(key) else key
-    elif type(key) is int:
-        key = str(key)
+        return int(key) if isinstance(key, str) and _INTEGER.fullmatch(key) else key
+    return str(key) if type(key) is int else key
+
+
+def _key(label: Label, key: Key) -> Key:
+    key = _typed(label, key)
     try:
         if label.key in label.checks:
             valid: Key = label.checks[label.key](key)

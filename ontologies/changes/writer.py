@@ -130,10 +130,13 @@ class Writer:
         for label in {ref[0] for ref in nodes}:
             await self._registry.prepare(ontology.label(label))
         current = await self._reader.states(ontology, nodes)
-        others = {end for ref in edges for end in ends(ref)}.difference(nodes)
-        current |= {ref: {} for ref in await self._reader.values(ontology, others, "true")}
-        possible = [ref for ref in edges if ref[1:3] in current and ref[3:5] in current]
-        current |= await self._reader.states(ontology, possible)
+        new = set(nodes).difference(current)
+        current = (
+            await self._reader.joinable(ontology, (ref for ref in edges if new.isdisjoint(ends(ref))))
+            | current
+        )
+        unsure = {end for ref in edges for end in ends(ref)}.difference(new, current)
+        current |= {ref: {} for ref in await self._reader.values(ontology, unsure, "true")}
         for ref in nodes:
             if batch.writes[ref] is None and ref in current:
                 current |= await self._attached(ontology, ref)

@@ -15,7 +15,7 @@ NAMELESS = frozenset({"MCPField", "Semantic"})
 
 MAX_NAME_WORDS = 12
 MAX_INDEXED_TEXT = 50_000
-MAX_EMBEDDED_TEXT = 1_000
+MAX_EMBEDDED_TEXT = 700
 
 _TITLES = ("title", "name")
 _BODIES = ("text", "description", "summary")

@@ -49,7 +49,7 @@ async def links(call: Call, refs: list[Ref], items: list[Memory]) -> list[Ref]:
     named = await mentions(call.use(Index), texts, newcomers=_titles(notes))
     others = {other for found in named for other in found if other[0] in ontology.labels}.difference(refs)
     present = {*refs, *await call.use(Reader).values(ontology, others, "true")}
-    stated = [("MENTIONS", *ref, node.label, node.key) for ref, item in notes for node in item.about]
+    stated = [("MENTIONS", *ref, node["label"], node["key"]) for ref, item in notes for node in item.about]
     by_note = [
         [("MENTIONS", *ref, *other) for other in _without_namesakes(item, found) if other in present][
             :MAX_LINKS

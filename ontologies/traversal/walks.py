@@ -66,7 +66,7 @@ async def graph_path(
 ) -> Json:
     """Finds a shortest path between two nodes of the shared graph, along edges in either direction."""
     ontology = await call.use(Registry).current()
-    start, goal = node_ref(ontology, from_.label, from_.key), node_ref(ontology, to.label, to.key)
+    start, goal = node_ref(ontology, **from_), node_ref(ontology, **to)
     state = await existing(call, ontology, start)
     await existing(call, ontology, goal)
     if start == goal:

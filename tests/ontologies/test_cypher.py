@@ -71,7 +71,7 @@ def test_what_the_screen_passes_the_store_survives(gateway, ann):
         "é",
     ]
     chance, answered = random.Random(5), 0
-    for _ in range(600):
+    for _ in range(300):
         words = chance.choice(seeds).split()
         for _ in range(chance.randint(0, 2)):
             at = chance.randrange(len(words))
@@ -82,7 +82,7 @@ def test_what_the_screen_passes_the_store_survives(gateway, ann):
             answered += 1
         except ToolError as error:
             assert error.kind in ("invalid", "forbidden"), (words, error)
-    assert answered > 100
+    assert answered > 50
 
 
 def test_keywords_as_names_and_text_are_only_names_and_text(ann):

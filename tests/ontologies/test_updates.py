@@ -140,3 +140,11 @@ def test_acknowledged_writes_outlive_the_store(gateway, ann):
     assert ann.call("graph_search", query="survivor")["results"][0]["key"] == "survivor"
     assert len(set(changes)) == 40
     assert ann.call("graph_undo", change_id=changes[0])["nodes_removed"] == 1
+
+
+@pytest.mark.parametrize("key", [" u9", "u9 ", "U9", "", "u9\x01", "u" * 5000], ids=range(6))
+def test_an_edge_needs_its_ends_exact_keys(ann, key):
+    first = node("Sample", "u9")
+    write(ann, first)
+    with pytest.raises(ToolError, match=r"edges\[1\]: There is no Sample"):
+        write(ann, edge(first, "NEAR", first), edge(first, "NEAR", node("Sample", key)))
