@@ -36,7 +36,11 @@ def list_(query: str | None, tags: tuple[str, ...], as_json: bool) -> None:
         each | _record(each) | {"description": " ".join(each["description"].split())[:100]}
         for each in listing["strategies"]
     ]
-    show(rows, ["name", "version", "status", "runs", "succeeded", "description"], empty="No strategy fits.")
+    show(
+        rows,
+        ["name", "version", "status", "runs", "succeeded", "description"],
+        empty=listing.get("note", "No strategy fits."),
+    )
 
 
 @strategy.command()

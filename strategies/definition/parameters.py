@@ -30,20 +30,32 @@ def checked_params(contract: Contract, given: Mapping[str, Any], now: str) -> di
     ][:10]
     params: dict[str, Any] = {}
     for name, param in contract.params.items():
-        value = _default(param, params) if given.get(name) is None else given[name]
-        if value is None and param.required:
+        try:
+            value = param_value(param, given.get(name), params, now)
+        except ValueError as error:
+            problems.append(f"The parameter {name!r} {error}.")
+            continue
+        if value is not None:
+            params[name] = value
+        elif param.required:
             about = f": {param.description.strip().rstrip('.')}" if param.description else ""
             problems.append(f"The parameter {name!r} ({param.type}{about}) is required. Add it.")
-        elif value is not None:
-            try:
-                anchor = param.anchor if given.get(name) is None else None
-                params[name] = typed(value, param.type, now=params[anchor[0]] if anchor else now)
-            except ValueError as error:
-                problems.append(f"The parameter {name!r} {error}.")
     if problems:
         raise ToolError(f"Strategy {contract.name!r}: {' '.join(problems)}")
     plain: dict[str, Any] = json.loads(json.dumps(params))
     return plain
+
+
+def param_value(param: Param, given: Any, earlier: Mapping[str, Any], now: str) -> Any:
+    """The given value or else the default, as its type; None if there is neither. Raises `ValueError`."""
+    if given is None and param.anchor:
+        time, sign, shift = param.anchor
+        start, length = earlier.get(time), shift if shift[0].isdigit() else earlier.get(shift)
+        return (
+            None if start is None or length is None else typed(f"now{sign}{length}", "timestamp", now=start)
+        )
+    value = param.default if given is None else given
+    return None if value is None else typed(value, param.type, now=now)
 
 
 def input_schema(contract: Contract) -> dict[str, Any]:
@@ -55,15 +67,6 @@ def input_schema(contract: Contract) -> dict[str, Any]:
         ],
         "additionalProperties": False,
     }
-
-
-def _default(param: Param, earlier: Mapping[str, Any]) -> Any:
-    """One such as `at - window` is given as an offset from its anchor, and is absent when either is."""
-    if not param.anchor:
-        return param.default
-    time, sign, shift = param.anchor
-    seconds = shift if shift[0].isdigit() else earlier.get(shift)
-    return None if time not in earlier or seconds is None else f"now{sign}{seconds}"
 
 
 def _schema(param: Param) -> dict[str, Any]:

@@ -7,8 +7,7 @@ from typing import Annotated, Any
 from gateway.toolkit.feature import Call, Json, Tool, ToolError, tool
 from gateway.toolkit.files import parse_yaml, suggestion
 from strategies.definition.contract import Contract
-from strategies.definition.parameters import run_clock
-from strategies.definition.values import typed
+from strategies.definition.parameters import param_value, run_clock
 from strategies.staging.binding import Binding, TableBinding, load_binding
 from strategies.staging.fetching import input_schema
 from strategies.staging.guessing import choose_tool, first_binding, matching_field
@@ -181,10 +180,10 @@ def _trial_params(contract: Contract, given: Json) -> dict[str, Any]:
             f"{name!r} is not a parameter of {contract.name}. {suggestion(name, contract.params)}"
         )
     for name, param in contract.params.items():
-        value = given.get(name, param.default)
         try:
+            value = param_value(param, given.get(name), values, now)
             if value is not None or not param.required:
-                values[name] = None if value is None else typed(value, param.type, now=now)
+                values[name] = value
         except ValueError as error:
             raise ToolError(f"The parameter {name!r} {error}.") from None
     return values

@@ -30,22 +30,21 @@ async def strategy_list(
 ) -> Json:
     """Lists strategies: ready-made analyses that cost no tokens to run. Look here before exploring by hand."""
     entries, problems = await call.use(Shelf).current(call.caller)
+    notes: Json = {"problems": problems} if problems else {}
     if wanted := _tags(tags):
         entries = [
             entry for entry in entries if wanted <= {tag.lower() for tag in entry.version.contract.tags}
         ]
     if query and query.strip():
         named = {entry.version.name: entry for entry in entries}
-        ranked = await ranked_for(call.host, query, [entry.version.contract for entry in entries])
+        ranked, by_meaning = await ranked_for(call.host, query, [entry.version.contract for entry in entries])
         entries = [named[name] for name in ranked]
+        if not by_meaning:
+            notes["note"] = "This went by words alone. If nothing fits, try other words or no query."
     shown = entries[:limit]
     records = await call.use(Health).reliability([entry.release.reference for entry in shown])
     listing: Json = {"strategies": [_line(call, *pair) for pair in zip(shown, records, strict=True)]}
-    return (
-        listing
-        | ({"truncated": True} if entries[limit:] else {})
-        | ({"problems": problems} if problems else {})
-    )
+    return listing | ({"truncated": True} if entries[limit:] else {}) | notes
 
 
 @tool(roles=["agent"], read_only=True)

@@ -46,11 +46,11 @@ NEAREST = 5
 PATIENCE = 10
 
 
-async def ranked_for(host: Host, query: str, contracts: Sequence[Contract]) -> list[str]:
-    """The names of those that fit, best first: by their words, and by meaning where the graph has vectors."""
+async def ranked_for(host: Host, query: str, contracts: Sequence[Contract]) -> tuple[list[str], bool]:
+    """The names of those that fit, best first, and whether meaning counted as well as words."""
     names = {contract.name for contract in contracts}
     nearest = [name for name in await _by_meaning(host, query) if name in names]
-    return _fused(by_words(query, contracts), nearest[:NEAREST])
+    return _fused(by_words(query, contracts), nearest[:NEAREST]), bool(nearest)
 
 
 async def _by_meaning(host: Host, query: str) -> list[str]:

@@ -334,3 +334,4 @@ def test_event_correlation_binds_itself_to_cloudtrail_files(engine, analyst):
         "2024-01-03T12:00:00Z",
     ]
     assert {"entity": "ada", "type": "user", "count": 2} in answer["result"]["related"]
+    assert "eventTime" in str(engine.call("strategy_bind", name="event_correlation", server="logs"))
