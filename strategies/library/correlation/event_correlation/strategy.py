@@ -1,7 +1,6 @@
 from typing import Any
 
 from duckdb import DuckDBPyRelation as Relation
-
 from fracta_strategies import Strategy, StrategyContext, step
 
 ENTITY_COLUMNS = 'source_ip, "user", principal, service, resource'

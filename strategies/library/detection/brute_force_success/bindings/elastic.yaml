@@ -1,0 +1,21 @@
+# ECS logs through Elastic Agent Builder, whose tool has no cursor: the window is halved until each part fits.
+source_bindings:
+  logins:
+    mcp_tool: platform_core_execute_esql
+    quoting: esql
+    query_template: >-
+      FROM logs-* METADATA _id
+      | WHERE @timestamp >= TO_DATETIME({{history_start}}) AND @timestamp <= TO_DATETIME({{end}})
+      | WHERE KQL("event.category: authentication")
+      | KEEP _id, @timestamp, user.name, source.ip, event.outcome
+      | SORT @timestamp
+      | LIMIT {{limit}}
+    pagination: {mode: time, start_param: history_start, end_param: end, page_size: 100, resolution: 1ms}
+    max_rows: 100000
+    timeout: 2m
+    field_map:
+      time: "@timestamp"
+      user: user.name
+      source_ip: source.ip
+      outcome: event.outcome
+    optional_columns: [source_ip]

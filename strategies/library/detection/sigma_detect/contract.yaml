@@ -1,0 +1,25 @@
+name: sigma_detect
+description: >-
+  Runs a folder of Sigma rules, with their filters and correlations, over events of any shape. Gives each rule
+  that fired with its first matches, and names every rule that could not be run, with the reason.
+tags: [detection, sigma]
+
+params:
+  rules: {type: str, default: ., description: "A folder, file or glob of rules under the root of a `files` server."}
+  server: {type: str, description: "That server's name, if several have rules there."}
+  rule_text: {type: str, description: "Rules as YAML, instead of a folder."}
+  logsource: {type: dict, default: {}, description: 'What the events are, such as {"product": "aws"}. Rules for other sources are left out.'}
+  fields: {type: dict, default: {}, description: 'A rule''s field to its path in the events, such as {"Image": "process.executable"}.'}
+  placeholders: {type: dict, default: {}, description: "The values of each %placeholder% in rules that use `expand`."}
+  samples: {type: int, default: 3, description: How many of its earliest matches to show for each rule.}
+  start: {type: timestamp, default: "1970-01-01T00:00:00Z", description: The first moment to look at.}
+  end: {type: timestamp, default: now, description: Events from this moment on are left out.}
+
+requires:
+  graph: false
+  tools: ["*.list", "*.read"]
+  tables:
+    events:
+      columns:
+        time: {type: TIMESTAMP, semantic: timestamp, description: "An event without one is matched, but not correlated."}
+        event: {type: JSON, description: The whole record. Its path in a binding is `$`.}
