@@ -7,6 +7,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate, batched
 from pathlib import Path
@@ -25,10 +26,10 @@ from tests.harness import Gateway
 type Row = dict[str, Any]
 
 NODES = int(os.environ.get("FRACTA_BENCH_NODES", 200_000))
-"""The larger size. 1000000 takes several minutes and 2 GB."""
+"""The larger size. 1000000 takes several minutes and about 4 GB."""
 BATCH = 5_000
-ROUNDS = 4
-SAMPLES = 200
+ROUNDS = min(4, NODES // 10 // BATCH) or 1
+SAMPLES = 100
 WORDS = [f"w{number}x" for number in range(50_000)]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 
@@ -154,13 +155,17 @@ class Meter:
     wall = cpu = 0.0
 
     def __enter__(self) -> None:
-        self._processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        self.cpu -= self._spent()
+        self._before = _cpu_by_process()
         self.wall -= time.perf_counter()
 
     def __exit__(self, *_: object) -> None:
         self.wall += time.perf_counter()
-        self.cpu += self._spent()
+        self.cpu += sum(spent - self._before.get(pid, 0) for pid, spent in _cpu_by_process().items())
 
-    def _spent(self) -> float:
-        return sum(sum(process.cpu_times()[:2]) for process in self._processes)
+
+def _cpu_by_process() -> dict[int, float]:
+    spent = {}
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            spent[process.pid] = sum(process.cpu_times()[:2])
+    return spent
