@@ -1,5 +1,11 @@
 BIN := .venv/bin
 READY := .venv/.ready
+# More workers than a small machine has cores, since tests spend much of their time waiting for servers.
+WORKERS ?= 4
+PYTEST := $(BIN)/pytest -q -n $(WORKERS) --dist loadfile
+
+# Tests start hundreds of processes, and each would compile its imports afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup serve demo lint test interop bench docs lock
 
@@ -21,11 +27,11 @@ lint: $(READY)
 	$(BIN)/lint-imports --no-logo
 
 test: lint
-	$(BIN)/pytest -q -n auto --dist loadfile --ignore tests/interop
+	$(PYTEST) --ignore tests/interop
 
 interop: $(READY)
 	@for installer in tests/interop/*/install.sh; do echo "$$installer"; bash "$$installer" || exit; done
-	$(BIN)/pytest -q -n 2 --dist loadfile tests/interop
+	$(PYTEST) tests/interop
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -20,7 +20,6 @@ def settle_memory() -> None:
     """For when start-up is over."""
     # What exists by now lives as long as the process, and need not be scanned again and again.
     gc.freeze()
-    gc.set_threshold(20_000)
     # glibc would return each large reply's buffers to the kernel, and fault them in again for the next.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 4 << 20)

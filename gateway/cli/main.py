@@ -1,5 +1,6 @@
 """Gathers every feature's commands under `fracta`."""
 
+import gc
 import os
 import sys
 from functools import cached_property
@@ -88,6 +89,7 @@ def fracta() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # Most of a command's time is imports, which make no garbage.
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
