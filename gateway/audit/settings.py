@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from gateway.settings.model import Section, Tidy
+from gateway.settings.model import Section
 from gateway.settings.units import Duration, Size
+from gateway.settings.validation import Tidy
 
 CREDENTIAL_KEYS = (
     *("password", "passwd", "passphrase", "authorization", "api_key", "apikey"),

@@ -18,7 +18,7 @@ SECTIONS = {
     "Backends": "catalog add remove import servers login",
     "Access": "token secret caller policy approvals approve deny pin alert audit",
     "Strategies and the graph": "run replay strategy schedule graph",
-    "Swarm": "spawn list peek say wait diff kill merge watch epoch",
+    "Swarm": "spawn list peek say resume wait diff kill merge watch epoch",
 }
 
 

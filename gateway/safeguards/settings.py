@@ -5,8 +5,9 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gateway.host import AlertLevel
-from gateway.settings.model import Section, Tidy
+from gateway.settings.model import Section
 from gateway.settings.units import Duration
+from gateway.settings.validation import Tidy
 
 LEVELS: tuple[AlertLevel, ...] = ("info", "warning", "critical", "emergency")
 

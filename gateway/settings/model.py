@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from gateway.access.conditions import compile_condition
 from gateway.settings.servers import ServerName, ServerSettings
 from gateway.settings.units import Duration, Size
-from gateway.settings.validation import Model
+from gateway.settings.validation import Model, Tidy
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +54,6 @@ def _condition(expression: str) -> str:
 
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
-
-
-class Tidy(Model):
-    @model_validator(mode="before")
-    @classmethod
-    def _skip_empty_keys(cls, data: object) -> object:
-        """A key whose entries are all commented out is as if it were absent."""
-        if isinstance(data, dict):
-            return {key: value for key, value in data.items() if value is not None}
-        return {} if data is None else data
 
 
 class RuleSettings(Model):

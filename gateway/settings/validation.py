@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 type Location = tuple[str | int, ...]
 
@@ -19,6 +19,16 @@ class Model(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+
+class Tidy(Model):
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_keys(cls, data: object) -> object:
+        """A key whose entries are all commented out is as if it were absent."""
+        if isinstance(data, dict):
+            return {key: value for key, value in data.items() if value is not None}
+        return {} if data is None else data
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

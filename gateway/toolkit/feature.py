@@ -15,7 +15,7 @@ from gateway.processes import built_environment
 from gateway.settings.model import Section
 from gateway.settings.servers import ServerSettings, check_server_name
 from gateway.settings.units import Duration, Size
-from gateway.settings.validation import Model
+from gateway.settings.validation import Model, Tidy
 from gateway.stores.connections import connect as connect_store
 from gateway.stores.mirror import Shared
 from gateway.wire.json import Json
@@ -40,6 +40,7 @@ __all__ = [
     "ServerSettings",
     "Shared",
     "Size",
+    "Tidy",
     "Tool",
     "ToolError",
     "authenticate",

@@ -4,7 +4,7 @@ from gateway.errors import FileProblems, ToolError
 from gateway.project import write_private
 from gateway.settings.documents import Document, parse_yaml, read_text, read_yaml
 from gateway.settings.units import Duration, Size, parse_duration, parse_size
-from gateway.settings.validation import Model, suggestion
+from gateway.settings.validation import Model, Tidy, suggestion
 
 __all__ = [
     "Document",
@@ -12,6 +12,7 @@ __all__ = [
     "FileProblems",
     "Model",
     "Size",
+    "Tidy",
     "ToolError",
     "parse_duration",
     "parse_size",

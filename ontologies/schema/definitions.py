@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from gateway.toolkit.files import Model
+from gateway.toolkit.files import Tidy
 from ontologies.schema.values import canonical
 
 ANY_LABEL = "*"
@@ -35,14 +35,7 @@ Name = Annotated[str, AfterValidator(_name)]
 Words = Annotated[list[str], BeforeValidator(_listed)]
 
 
-class Definition(Model):
-    @model_validator(mode="before")
-    @classmethod
-    def _skip_empty_keys(cls, data: object) -> object:
-        if isinstance(data, dict):
-            return {key: value for key, value in data.items() if value is not None}
-        return data
-
+class Definition(Tidy):
     def written(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 

@@ -10,13 +10,12 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from gateway.toolkit.files import FileProblems, read_text
-from strategies.definition.contract import Part
+from gateway.toolkit.files import FileProblems, Tidy, read_text
 
 MAX_DIFFERENCES = 8
 
 
-class ToolFixture(Part):
+class ToolFixture(Tidy):
     tool: str
     arguments: dict[str, Any] | None = None
     """Left out, any arguments match."""
@@ -25,14 +24,14 @@ class ToolFixture(Part):
     error: str | None = None
 
 
-class GraphFixture(Part):
+class GraphFixture(Tidy):
     cypher: str = ""
     """A part of the query's text."""
     params: dict[str, Any] | None = None
     rows: list[dict[str, Any]] = Field(default=[])
 
 
-class Case(Part):
+class Case(Tidy):
     name: str = ""
     description: str = ""
     params: dict[str, Any] = Field(default={})

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from gateway.toolkit.files import Document, Duration, Model, suggestion
+from gateway.toolkit.files import Document, Duration, Tidy, suggestion
 from strategies.definition.values import ParamType, typed
 from strategies.staging import table as staging
 
@@ -45,16 +45,7 @@ Name = Annotated[str, AfterValidator(check_name)]
 Words = Annotated[list[str], BeforeValidator(_listed)]
 
 
-class Part(Model):
-    @model_validator(mode="before")
-    @classmethod
-    def _skip_empty_keys(cls, data: object) -> object:
-        if isinstance(data, dict):
-            return {key: value for key, value in data.items() if value is not None}
-        return {} if data is None else data
-
-
-class Param(Part):
+class Param(Tidy):
     type: Annotated[ParamType, BeforeValidator(_param_type)] = "str"
     required: bool = False
     default: Any = None
@@ -96,7 +87,7 @@ def _anchored_earlier(params: dict[str, Param]) -> dict[str, Param]:
     return params
 
 
-class Column(Part):
+class Column(Tidy):
     type: Annotated[ColumnType, BeforeValidator(_column_type)] = "VARCHAR"
     semantic: str | None = None
     description: str = ""
@@ -107,7 +98,7 @@ class Column(Part):
         return {"type": data} if isinstance(data, str) else data
 
 
-class Table(Part):
+class Table(Tidy):
     description: str = ""
     optional: bool = False
     volume_hint: Any = None
@@ -118,7 +109,7 @@ class Table(Part):
         return [staging.Column(name, column.type, column.semantic) for name, column in self.columns.items()]
 
 
-class Requires(Part):
+class Requires(Tidy):
     graph: bool | None = None
     duckdb: bool = True
     mcp: bool | None = None
@@ -132,18 +123,18 @@ class Requires(Part):
     """The ontology labels that it relies on."""
 
 
-class Hint(Part):
+class Hint(Tidy):
     tool: str = ""
     purpose: str = ""
     stage_as: str | None = None
 
 
-class Discovery(Part):
+class Discovery(Tidy):
     description: str = ""
     mcp_hints: list[Hint] = Field(default=[])
 
 
-class Contract(Part):
+class Contract(Tidy):
     name: Name
     description: str = Field(min_length=1)
     tags: Words = Field(min_length=1)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from gateway.toolkit.feature import Duration, Model, Section, Size
+from gateway.toolkit.feature import Duration, Section, Size, Tidy
 
 type WorkspaceKind = Literal["worktree", "directory"]
 type OutputType = Literal["start", "text", "tool_call", "tool_result", "usage", "error", "log", "end"]
@@ -41,16 +41,7 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
 
 
-class Entry(Model):
-    @model_validator(mode="before")
-    @classmethod
-    def _skip_empty_keys(cls, data: object) -> object:
-        if isinstance(data, dict):
-            return {key: value for key, value in data.items() if value is not None}
-        return {} if data is None else data
-
-
-class EventRule(Entry):
+class EventRule(Tidy):
     """Reads one kind of a runtime's JSON lines. Unless said otherwise, values are dotted paths into it."""
 
     match: dict[str, Any] = Field(default={})
@@ -77,7 +68,7 @@ class EventRule(Entry):
     """The turn has failed, whatever its exit code."""
 
 
-class LoginSettings(Entry):
+class LoginSettings(Tidy):
     """Signs that a runtime can reach its model. One is enough, and with none listed nothing is checked."""
 
     env: Texts = Field(default=[])
@@ -88,7 +79,7 @@ class LoginSettings(Entry):
     """What to tell the user when there is no sign."""
 
 
-class RuntimeSettings(Entry):
+class RuntimeSettings(Tidy):
     command: str | None = None
     """The program. It runs in the workspace, with the brief on stdin."""
     args: list[Text | list[Text]] = Field(default=[])
@@ -119,7 +110,7 @@ class RuntimeSettings(Entry):
         return any(rule.session for rule in self.events)
 
 
-class CommandSettings(Entry):
+class CommandSettings(Tidy):
     run: Annotated[str, Field(min_length=1)] | Annotated[list[Text], Field(min_length=1)]
     """A shell line, or a program and its arguments."""
     env: dict[str, Text] = Field(default={})
@@ -137,7 +128,7 @@ class CommandSettings(Entry):
         return ["/bin/sh", "-c", self.run] if isinstance(self.run, str) else self.run
 
 
-class AgentSettings(Entry):
+class AgentSettings(Tidy):
     runtime: str = "claude"
     """The runtime of an agent that names none."""
     launcher: Literal["local"] = "local"

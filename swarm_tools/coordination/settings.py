@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from gateway.toolkit.feature import Model, Section, Size
+from gateway.toolkit.feature import Section, Size, Tidy
 
 
-class MailSettings(Model):
+class MailSettings(Tidy):
     max_message: Size = 64 * 1024
     """The largest message."""
     max_unread: int = Field(default=10_000, ge=1)

@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from gateway.toolkit.feature import Duration, Model, Section
+from gateway.toolkit.feature import Duration, Section, Tidy
 from gateway.toolkit.files import read_yaml
 
 WARN, ALERT, PAUSE = 1, 2, 3
 """The steps of escalation, as multiples of an allowance."""
 
 
-class DivergenceSettings(Model):
+class DivergenceSettings(Tidy):
     """Reaching an allowance warns the agent, twice it raises an alert, and three times it pauses the agent."""
 
     repeats: int = Field(default=10, ge=2)

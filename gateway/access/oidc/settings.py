@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from gateway.outbound import is_private_channel
-from gateway.settings.model import Section, Tidy
+from gateway.settings.model import Section
+from gateway.settings.validation import Tidy
 
 
 def _issuer(url: str) -> str:
