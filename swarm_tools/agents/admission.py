@@ -36,9 +36,18 @@ def check_queue(agents: Sequence[Agent], settings: AgentSettings) -> None:
 
 def next_to_run(agents: Sequence[Agent], settings: AgentSettings) -> list[Agent]:
     """Those who have waited longest, for as many places as are free."""
-    free = settings.max_running - sum(agent.status == "running" for agent in agents)
+    running = {agent.caller_id for agent in agents if agent.status == "running"}
+    free = settings.max_running - len(running)
     queue = sorted((agent for agent in agents if agent.status == "queued"), key=lambda agent: agent.since)
-    return queue[: max(free, 0)]
+    if free > 0:
+        return queue[:free]
+    parents = {ancestor for agent in agents if agent.is_active for ancestor in agent.ancestors}
+    if not running <= parents:
+        return []
+    # All who hold a place may be waiting for their children, so one of those runs beyond the limit.
+    # The deepest goes first, or children that also spawn would each take one more place.
+    awaited = [agent for agent in queue if not running.isdisjoint(agent.ancestors)]
+    return sorted(awaited, key=lambda agent: -len(running.intersection(agent.ancestors)))[:1]
 
 
 def time_limit(agent: Agent, settings: AgentSettings) -> float:

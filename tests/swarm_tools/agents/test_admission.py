@@ -41,6 +41,20 @@ def test_the_longest_waiting_get_the_free_places():
     assert [next.name for next in next_to_run(agents, AgentSettings(max_running=3))] == ["early", "mid"]
 
 
+def test_parents_that_hold_every_place_cannot_stall_their_children():
+    def chosen(*agents):
+        return [next.name for next in next_to_run(agents, AgentSettings(max_running=1))]
+
+    parent, stranger = agent("parent", status="running"), agent("stranger")
+    first, second = (agent(name, ancestors=("boss", "parent"), since=1) for name in ("first", "second"))
+    assert chosen(parent, stranger) == []
+    assert chosen(parent, stranger, first, second) == ["first"]
+    first = agent("first", ancestors=first.ancestors, status="running")
+    assert chosen(parent, stranger, first, second) == []
+    grandchild = agent("grandchild", ancestors=(*first.ancestors, "first"), since=2)
+    assert chosen(parent, stranger, first, second, grandchild) == ["grandchild"]
+
+
 def test_a_child_spends_its_ancestors_budget():
     child, parent = agent("child", tokens=60), agent("parent", tokens=50, descendants_tokens=60)
     assert overspent([child, parent], AgentSettings(max_tokens=111)) is None
