@@ -44,8 +44,10 @@ class Merger:
         if not workspace.branch:
             files = await changes.changed_files(*await self.span()) if present else []
             return f"files ({listed([file.path for file in files])})" if files else None
-        count = await self._target.ask("rev-list", "--count", f"HEAD..refs/heads/{workspace.branch}")
-        return f"unmerged commits on {workspace.branch} ({count})" if count not in (None, "0") else None
+        # Either may be missing: the branch if it was deleted by hand, and HEAD on a branch with no commit.
+        span = ("--ignore-missing", f"refs/heads/{workspace.branch}", "--not", "HEAD", "--")
+        count = await self._target("rev-list", "--count", *span)
+        return f"unmerged commits on {workspace.branch} ({count})" if count != "0" else None
 
     async def merge(self, checks: Sequence[str]) -> Json:
         """Merges in a scratch worktree, so that the target changes in one step or not at all."""
