@@ -10,7 +10,7 @@ from gateway.toolkit.files import suggestion
 from swarm_tools.coordination.names import caller_named, everyone
 from swarm_tools.coordination.proposals import Proposals
 from swarm_tools.coordination.teams import Teams
-from swarm_tools.coordination.voting import Ballot, Proposal, Rule, seats_among
+from swarm_tools.coordination.voting import Ballot, Proposal, Rule, public_seat, seats_among
 
 MAX_OPEN_FOR = 30 * 24 * 3600
 
@@ -89,11 +89,11 @@ def _public_seats(call: Call) -> list[str]:
     able = (
         caller
         for caller in everyone(host)
-        if caller.kind != "operator"
+        if caller.identity.kind != "operator"
         and not host.callers.bar(caller)
         and host.policy.lists(caller, "fracta_vote")
     )
-    return list(dict.fromkeys(caller.root.id for caller in (call.caller, *able)))
+    return list(dict.fromkeys(public_seat(caller) for caller in (call.caller, *able)))
 
 
 def _checked(options: list[str]) -> list[str]:

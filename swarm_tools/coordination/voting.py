@@ -48,7 +48,7 @@ class Proposal(msgspec.Struct, kw_only=True):
 
     def seat_of(self, caller: Caller) -> str | None:
         if self.is_public:
-            return caller.root.id
+            return public_seat(caller)
         return next((member.id for member in caller.lineage if member.id in self.seats), None)
 
     def cast(self, seat: str, ballot: Ballot, now: float) -> None:
@@ -104,10 +104,21 @@ class Proposal(msgspec.Struct, kw_only=True):
         }
 
 
+def public_seat(caller: Caller) -> str:
+    return _line_of(caller)[0]
+
+
 def seats_among(voters: Sequence[Caller]) -> list[str]:
     """One seat for each branch below the voters' nearest common ancestor, so that children buy no votes."""
-    paths = [[member.id for member in reversed(voter.identity.lineage)] for voter in voters]
+    paths = [_line_of(voter) for voter in voters]
     depth = 0
     while all(len(path) > depth and path[depth] == paths[0][depth] for path in paths):
         depth += 1
     return list(dict.fromkeys(path[min(depth, len(path) - 1)] for path in paths))
+
+
+def _line_of(caller: Caller) -> list[str]:
+    """Its ancestry from the top. An agent that the local operator started stands for itself, as a token does."""
+    line = [member for member in reversed(caller.identity.lineage) if member.kind != "window"]
+    is_operators_own = line[0].kind == "operator" and len(line) > 1 and line[1].kind == "agent"
+    return [member.id for member in line[is_operators_own:]]

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.access.caller import Caller
-from swarm_tools.coordination.voting import Ballot, Proposal, seats_among
+from swarm_tools.coordination.voting import Ballot, Proposal, public_seat, seats_among
 
 DEADLINE = 100
 
@@ -65,7 +65,7 @@ def test_dissent_after_the_decision_is_kept_but_not_counted():
 
 def caller(path):
     above, _, name = path.rpartition(".")
-    kind = "window" if name == "window" else "agent"
+    kind = name if name in ("window", "operator") else "agent"
     return Caller(id=path, name=path, kind=kind, parent=caller(above) if above else None)
 
 
@@ -75,8 +75,16 @@ def caller(path):
         ("ann bob ann.child ann.child.grandchild", "ann bob"),
         ("op.ann op.bob op.bob.child", "op.ann op.bob"),
         ("ann ann.window", "ann"),
+        ("ann.window.x ann.window.y bob", "ann bob"),
+        ("operator.ann operator.bob operator.bob.child cat", "operator.ann operator.bob cat"),
         ("op op.ann op.bob", "op op.ann op.bob"),
     ],
 )
 def test_children_buy_no_seats(voters, seats):
     assert seats_among([caller(path) for path in voters.split()]) == seats.split()
+
+
+def test_only_the_local_operators_own_agents_have_public_seats():
+    voters = "operator.window operator.ann operator.ann.child operator.window.bob cat.child"
+    seats = "operator operator.ann operator.ann operator.window.bob cat"
+    assert [public_seat(caller(path)) for path in voters.split()] == seats.split()
