@@ -2,13 +2,16 @@
 
 import time
 from collections.abc import AsyncIterator, Iterable
+from typing import Any
 
 from gateway.toolkit.feature import Caller, Host, Shared, ToolError
 from swarm_tools.coordination.mail import notify
 from swarm_tools.coordination.records import Records
+from swarm_tools.coordination.settings import MAIL
 from swarm_tools.coordination.voting import Ballot, Proposal
 
 MAX_OPEN_PER_USER = 200
+_CLOSED = "fracta:closed-proposals"
 
 
 class Proposals:
@@ -61,6 +64,14 @@ class Proposals:
 
         await self._open.delete(proposal_id)
         await self._records.change(proposal_id, close)
+        await self.retire([proposal_id])
+
+    async def retire(self, proposal_ids: Iterable[str]) -> None:
+        """Nothing refers to these closed ones any more, so they are kept only while they are among the newest."""
+        for proposal_id in proposal_ids:
+            if await self._host.state.rpush(_CLOSED, proposal_id) > self._host.settings[MAIL].keep_proposals:
+                oldest: Any = await self._host.state.lpop(_CLOSED)
+                await self._records.delete(oldest)
 
     async def close_overdue(self) -> None:
         for proposal_id in [key for key, (deadline, _) in self._open.items() if deadline <= time.time()]:
@@ -77,6 +88,8 @@ class Proposals:
         outcome = proposal.decision or proposal.status.replace("_", " ")
         news = f"The vote on {proposal.id} is over: {outcome}. The question was: {proposal.question}"
         await notify(host, {proposal.proposer_id, *proposal.ballots}, news, proposal.labels)
+        if proposal.team_id is None:
+            await self.retire([proposal.id])
         return proposal
 
 

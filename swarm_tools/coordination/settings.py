@@ -16,6 +16,8 @@ class MailSettings(Tidy):
     """The same, in bytes."""
     keep_read: int = Field(default=1_000, ge=0)
     """Read messages that a mailbox keeps, to be read again with `after`."""
+    keep_proposals: int = Field(default=5_000, ge=1)
+    """Closed proposals that `fracta_vote` can still show, besides those of existing epochs."""
 
 
 MAIL = Section("mail", MailSettings, MailSettings, "The limits on mailboxes.")

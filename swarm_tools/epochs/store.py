@@ -8,6 +8,7 @@ import msgspec
 from gateway.toolkit.feature import Host, ToolError
 from gateway.toolkit.files import suggestion
 from swarm_tools.coordination.bells import Bells
+from swarm_tools.coordination.proposals import Proposals
 from swarm_tools.coordination.records import Records
 from swarm_tools.coordination.teams import Team, Teams
 from swarm_tools.epochs.epoch import Epoch
@@ -80,6 +81,7 @@ class Epochs:
         await self._host.use(Teams).table.delete(epoch.id)
         await self.release(epoch.name)
         await self._records.delete(epoch.id)
+        await self._host.use(Proposals).retire(epoch.decisions)
         await self._host.state.unlink(_briefs(epoch.id), *(_reports(epoch.id, t.number) for t in epoch.ticks))
 
     async def brief(self, epoch_id: str, member_id: str) -> str:

@@ -5,7 +5,7 @@ import pytest
 from tests.harness import Gateway
 
 SETTINGS = {
-    "mail": {"max_unread": 600, "max_unread_size": "200KB", "keep_read": 50},
+    "mail": {"max_unread": 600, "max_unread_size": "200KB", "keep_read": 50, "keep_proposals": 2},
     "divergence": {"repeats": 4, "failures": 12},
     "servers": {"vault": {"catalog": "files", "with": {"root": "vault"}, "labels": ["private"]}},
     "roles": {

@@ -55,6 +55,17 @@ def test_the_deadline_closes_a_vote_that_nobody_looks_at(new):
         voters[1].call("fracta_vote", proposal=proposal, choice="yes")
 
 
+def test_only_the_newest_closed_proposals_are_kept(new):
+    ann = new()
+    still_open, *closed = [propose([ann]) for _ in range(4)]
+    for proposal in closed:
+        ann.call("fracta_vote", proposal=proposal, choice="yes")
+    kept = [ann.call("fracta_vote", proposal=proposal)["status"] for proposal in (still_open, *closed[1:])]
+    assert kept == ["open", "decided", "decided"]
+    with pytest.raises(ToolError, match="no proposal"):
+        ann.call("fracta_vote", proposal=closed[0])
+
+
 def test_a_public_vote_closes_at_its_quorum(new):
     ann, bob, _ = new(), new(), new()
     proposal = ann.call("fracta_propose", question="Lunch?", quorum=2)["id"]
