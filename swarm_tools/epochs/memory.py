@@ -1,6 +1,7 @@
 """What epochs leave in the graph for later ones."""
 
 import logging
+import re
 
 from gateway.toolkit.feature import Call, Host, ToolError
 from swarm_tools.epochs.epoch import Epoch
@@ -9,6 +10,7 @@ log = logging.getLogger(__name__)
 
 TITLE = "Epoch "
 RECALLED = 3
+LEAST_LIKENESS = 0.25
 _ANY_REMEMBERED = "fracta:epochs-remembered"
 
 
@@ -52,4 +54,17 @@ async def recall(call: Call, objective: str) -> list[str]:
         return []
     # A longer path means that the summary is only linked to something that matches.
     direct = [result for result in found["results"] if len(result["path"]) == 1]
-    return [result["text"] for result in direct if result["title"].startswith(TITLE)][:RECALLED]
+    summaries = [result["text"] for result in direct if result["title"].startswith(TITLE)]
+    return [text for text in summaries if is_alike(objective[:1_000], text)][:RECALLED]
+
+
+def is_alike(objective: str, summary_text: str) -> bool:
+    """A search ranks summaries only against each other, so its best may have nothing to do with the objective."""
+    earlier = summary_text.removeprefix("Objective: ").partition("\nEnded by: ")[0]
+    ours, theirs = _fragments(objective), _fragments(earlier)
+    return len(ours & theirs) >= LEAST_LIKENESS * min(len(ours), len(theirs))
+
+
+def _fragments(text: str) -> set[str]:
+    """Runs of four letters, which match across inflections and leave out the shortest, commonest words."""
+    return set(re.findall(r"(?=(\w{4}))", text.casefold()))
