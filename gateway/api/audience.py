@@ -4,13 +4,15 @@ import contextlib
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 
-from gateway.toolkit.feature import Caller, Event, Host, Refusal
+from gateway.toolkit.feature import Caller, Event, Host, Json, Refusal
 
 MAX_READERS = 256
 MAX_READERS_PER_TOKEN = 32
 
 # Whoever may list these things anyway may also hear of them.
 _LISTED_BY = {"approval": "approval_list", "alert": "alert_list", "pin": "pin_list"}
+# The keys that can quote what an agent has fetched, which the audit log does not hold.
+_WORDS = {"agent.output": "text", "agent.status": "detail"}
 
 
 class Readers:
@@ -41,6 +43,14 @@ def may_see(host: Host, caller: Caller, event: Event) -> bool:
         return True
     listing = _LISTED_BY.get(event.kind.partition(".")[0])
     return listing is not None and _is_granted(host, caller, listing)
+
+
+def shown_data(caller: Caller, event: Event) -> Json:
+    """An agent's words go only to operators and its ancestors. Others have `fracta_peek`, under its rule."""
+    key = _WORDS.get(event.kind)
+    if key is None or not event.data.get(key) or caller.is_operator or caller.id in event.about:
+        return event.data
+    return event.data | {key: "(withheld)", "labels": []}
 
 
 def _is_granted(host: Host, caller: Caller, tool: str) -> bool:

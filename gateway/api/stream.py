@@ -8,7 +8,7 @@ from redis import RedisError
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from gateway.api import problems
-from gateway.api.audience import Readers, may_see
+from gateway.api.audience import Readers, may_see, shown_data
 from gateway.api.calling import source_ip
 from gateway.api.feed import CallFeed
 from gateway.api.reader import Reader
@@ -109,8 +109,9 @@ class _Subscription:
         return matches_any(self._kinds, event.kind) and may_see(self._host, self._caller, event)
 
     async def _send(self, event: Event) -> None:
-        if event.kind == "agent.output" and (labels := event.data.get("labels")):
+        data = shown_data(self._caller, event)
+        if event.kind == "agent.output" and (labels := data.get("labels")):
             # An agent's words may carry what it has read, here as in `fracta_peek`.
             await self._host.seen.add(self._caller, labels)
-        message = {"id": event.id, "kind": event.kind, "time": iso_time(event.time), "data": event.data}
+        message = {"id": event.id, "kind": event.kind, "time": iso_time(event.time), "data": data}
         await self._socket.send_text(encode(message).decode())

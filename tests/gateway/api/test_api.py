@@ -145,6 +145,18 @@ def test_metrics_have_bounded_labels_and_cover_the_dashboard(gateway, shopper):
     assert {"fracta_calls_total"} < set(charted) <= {sample.name for sample in samples}
 
 
+def test_an_auditor_hears_that_an_agent_spoke_but_not_its_words(gateway):
+    speaker = gateway.caller("speaker")
+    tokens = (gateway.operator.token, speaker.token, gateway.caller("listener", "auditor").token)
+    heard = []
+    for token in tokens:
+        with events(gateway, token, "kinds=agent.output") as stream:
+            receive(stream)
+            speaker.call("fracta_report", text="the salaries")
+            heard.append(receive(stream)[0]["data"]["text"])
+    assert heard == ["the salaries", "the salaries", "(withheld)"]
+
+
 def test_events_are_filtered_by_rights_and_kind(gateway, shopper):
     auditor = gateway.caller("auditor", "auditor").token
     with events(gateway, shopper) as own, events(gateway, auditor, "kinds=call,alert.*") as everything:
