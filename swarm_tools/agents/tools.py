@@ -12,6 +12,7 @@ from swarm_tools.agents.record import Agent, Limits
 from swarm_tools.agents.roster import Roster
 from swarm_tools.agents.settings import Texts, WorkspaceKind
 from swarm_tools.agents.supervisor import SpawnRequest, Supervisor
+from swarm_tools.coordination.arguments import Wait
 
 MAX_FILES = 500
 
@@ -51,11 +52,11 @@ async def fracta_say(call: Call, name: Name, message: str) -> Json:
     return (await call.use(Supervisor).say(name, message)).summary()
 
 
-@tool(read_only=True, aliases={"name": "names", "task": "names"})
+@tool(read_only=True, aliases={"name": "names", "task": "names", "timeout": "wait"})
 async def fracta_wait(
     call: Call,
     names: Annotated[Texts | None, "By default, all that you spawned."] = None,
-    wait: Annotated[float, Field(ge=0, le=60), "Seconds."] = 50,
+    wait: Annotated[Wait, "Seconds."] = 50,
 ) -> Json:
     """Waits until spawned agents are neither queued nor running, and gives each one's status and answer.
 

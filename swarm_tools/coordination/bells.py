@@ -5,7 +5,6 @@ import contextlib
 import time
 from collections.abc import Awaitable, Callable
 
-MAX_WAIT = 300
 RECHECK = 10.0
 """A ring from another replica can be lost with the store's connection, so waiters look again anyway."""
 

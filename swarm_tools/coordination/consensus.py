@@ -3,7 +3,7 @@
 import time
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from gateway.toolkit.feature import Call, Duration, Json, ToolError, new_id, tool
 from gateway.toolkit.files import suggestion
@@ -14,7 +14,14 @@ from swarm_tools.coordination.voting import Ballot, Proposal, Rule, public_seat,
 
 MAX_OPEN_FOR = 30 * 24 * 3600
 
-Option = Annotated[str, Field(max_length=200)]
+
+def _as_option(value: object) -> object:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(value) if isinstance(value, int | float) else value
+
+
+Option = Annotated[str, Field(max_length=200), BeforeValidator(_as_option)]
 
 
 @tool(roles=["agent"])
@@ -60,11 +67,15 @@ async def fracta_propose(
     return proposal.shown()
 
 
-@tool(roles=["agent"], aliases={"id": "proposal", "proposal_id": "proposal", "option": "choice"})
+@tool(
+    roles=["agent"],
+    aliases=dict.fromkeys(("id", "proposal_id"), "proposal")
+    | dict.fromkeys(("option", "ballot", "vote"), "choice"),
+)
 async def fracta_vote(
     call: Call,
     proposal: Annotated[str | None, "Its id. Leave it out to list the open ones."] = None,
-    choice: Annotated[str | None, "Leave it out to see the tally."] = None,
+    choice: Annotated[Option | None, "Leave it out to see the tally."] = None,
     reason: Annotated[str, Field(max_length=2_000)] = "",
 ) -> Json:
     """Casts your final vote on a proposal. Returns the tally, and any decision and dissent."""

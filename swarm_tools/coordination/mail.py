@@ -4,26 +4,21 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
-from pydantic import Field
-
 from gateway.toolkit.feature import Call, Caller, Host, Json, ToolError, tool
 from gateway.toolkit.files import suggestion
-from swarm_tools.coordination.bells import MAX_WAIT
+from swarm_tools.coordination.arguments import Limit, Message, MessageId, Wait
 from swarm_tools.coordination.mailboxes import Letter, Mailboxes
 from swarm_tools.coordination.names import caller_named, everyone
 from swarm_tools.coordination.settings import MAIL
 from swarm_tools.coordination.teams import Teams
 
-MAX_ID = 10**13
-
-Limit = Annotated[int, Field(ge=1, le=1_000)]
-MessageId = Annotated[int, Field(ge=0, le=MAX_ID)]
+ALIASES = {"text": "message", "body": "message"}
 
 
-@tool(roles=["agent"])
+@tool(roles=["agent"], aliases=ALIASES)
 async def fracta_send(
     call: Call,
-    message: str,
+    message: Message,
     to: Annotated[str | None, "A name from fracta_list. A reply needs none."] = None,
     reply_to: Annotated[MessageId | None, "The id of the message that this answers."] = None,
 ) -> Json:
@@ -40,10 +35,10 @@ async def fracta_send(
     return {"id": number, "to": recipient.name}
 
 
-@tool(roles=["agent"])
+@tool(roles=["agent"], aliases=ALIASES | {"role": "to", "epoch": "to"})
 async def fracta_broadcast(
     call: Call,
-    message: str,
+    message: Message,
     to: Annotated[str, "`everyone`, `role:NAME`, `epoch` (your own) or `epoch:NAME`."] = "everyone",
     reply_to: MessageId | None = None,
 ) -> Json:
@@ -58,10 +53,10 @@ async def fracta_broadcast(
     return {"id": number, "delivered": len(recipients) - len(full), "full": [caller.name for caller in full]}
 
 
-@tool(roles=["agent"])
+@tool(roles=["agent"], aliases={"timeout": "wait"})
 async def fracta_inbox(
     call: Call,
-    wait: Annotated[float, Field(ge=0, le=MAX_WAIT), "Seconds to wait for mail if there is none."] = 0,
+    wait: Annotated[Wait, "Seconds to wait for mail if there is none."] = 0,
     limit: Limit = 100,
     after: Annotated[MessageId | None, "Reads again from after this id; 0 is the start."] = None,
 ) -> Json:

@@ -10,10 +10,9 @@ from pydantic import Field
 from gateway.toolkit.feature import Call, Caller, Json, iso_time, tool
 from swarm_tools.agents.roster import Roster
 from swarm_tools.coordination.activity import Activity
-from swarm_tools.coordination.bells import MAX_WAIT
+from swarm_tools.coordination.arguments import Limit, MessageId, Wait
 from swarm_tools.coordination.breakers import Breakers
 from swarm_tools.coordination.logbus import ALL, MAX_TEXT, LogBus
-from swarm_tools.coordination.mail import Limit, MessageId
 from swarm_tools.coordination.mailboxes import Mailboxes
 from swarm_tools.coordination.names import caller_named, everyone
 from swarm_tools.coordination.teams import Teams
@@ -80,7 +79,7 @@ async def fracta_logs(
     call: Call,
     name: Annotated[str | None, "One agent. By default, all."] = None,
     after: Annotated[MessageId | None, "The `next` of the call before. By default, the latest lines."] = None,
-    wait: Annotated[float, Field(ge=0, le=MAX_WAIT), "Seconds to wait if there is nothing new."] = 0,
+    wait: Annotated[Wait, "Seconds to wait if there is nothing new."] = 0,
     limit: Limit = 100,
 ) -> Json:
     """Reads the log bus, oldest first: agents' output, tool calls, usage, reports and changes of status."""

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from gateway.toolkit.feature import Call, Host, Json, ToolError, tool
-from swarm_tools.coordination.bells import MAX_WAIT
+from swarm_tools.coordination.arguments import Limit, Wait
 from swarm_tools.coordination.teams import Teams
 from swarm_tools.epochs.driver import Driver
 from swarm_tools.epochs.epoch import Action, Epoch
@@ -46,7 +46,7 @@ async def epoch_status(
     call: Call,
     epoch: Annotated[str | None, "Its name or id. By default, your own."] = None,
     tick: Annotated[int | None, Field(ge=1), "Shows this tick's reports, not the latest."] = None,
-    wait: Annotated[float, Field(ge=0, le=MAX_WAIT), "Seconds to wait for the tick under way to end."] = 0,
+    wait: Annotated[Wait, "Seconds to wait for the tick under way to end."] = 0,
 ) -> Json:
     """Shows an epoch: its objective, members, reports, votes, scores and cost, and at the end its `result`."""
     epochs = call.use(Epochs)
@@ -67,7 +67,7 @@ async def epoch_status(
 
 
 @tool(roles=["auditor"], read_only=True)
-async def epoch_list(call: Call, limit: Annotated[int, Field(ge=1, le=1_000)] = 50) -> Json:
+async def epoch_list(call: Call, limit: Limit = 50) -> Json:
     """Lists the epochs that you may see, newest first."""
     rows: list[Json] = []
     async for epoch in call.use(Epochs).newest_first():

@@ -69,7 +69,7 @@ def test_only_the_newest_closed_proposals_are_kept(new):
 def test_a_public_vote_closes_at_its_quorum(new):
     ann, bob, _ = new(), new(), new()
     proposal = ann.call("fracta_propose", question="Lunch?", quorum=2)["id"]
-    assert ann.call("fracta_vote", proposal=proposal, choice="no")["decision"] is None
+    assert ann.call("fracta_vote", id=proposal, ballot=False)["decision"] is None
     assert bob.call("fracta_vote", proposal=proposal, choice="no")["decision"] == "no"
 
 

@@ -149,3 +149,12 @@ def test_five_agents_send_thousands_of_messages_on_flat_descriptors(gateway, new
     for agent in agents:
         assert texts(agent, limit=1000) == [str(number) for number in range(400)]
         assert len(texts(agent, after=0, limit=1000)) == 50
+
+
+def test_mail_takes_arguments_as_models_write_them(new):
+    ann, bob = new(), new("overseer")
+    ann.call("fracta_send", to=bob.name, message={"ip": "10.0.0.1"})
+    ann.call("fracta_broadcast", role="overseer", text=12)
+    first = bob.call("fracta_inbox", wait="1h", limit=5_000)["messages"]
+    assert [mail["message"] for mail in first] == ['{"ip":"10.0.0.1"}', "12"]
+    assert ann.call("fracta_inbox", timeout="1ms")["messages"] == []
