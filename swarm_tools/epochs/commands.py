@@ -28,12 +28,21 @@ def epoch() -> None:
     help="The arguments of epoch_create, as YAML or JSON. Options override it.",
 )
 @click.option("--name", help="By default epoch-N.")
-@click.option("--agent", "agents", multiple=True, metavar="ROLE[:COUNT]", help="Spawn members. Repeat it.")
+@click.option(
+    "--agent",
+    "--agents",
+    "agents",
+    multiple=True,
+    metavar="ROLE[:COUNT]",
+    help="Spawn members. Repeat it, or use commas.",
+)
 @click.option("--enlist", multiple=True, metavar="CALLER[:ROLE]", help="Add an existing caller. Repeat it.")
 @click.option("--runtime", help="The members' runtime.")
 @click.option("--max-ticks", type=int, help="By default 10.")
 @click.option("--tick-timeout", metavar="DURATION", help="By default 15m.")
-@click.option("--max-cost", type=float, help="The budget, in dollars.")
+@click.option("--metric", metavar="NAME", help="The declared command or strategy that scores each tick.")
+@click.option("--threshold", type=float, help="The score that ends the epoch.")
+@click.option("--max-cost", "--budget", "max_cost", type=float, help="The budget, in dollars.")
 @click.option("--max-tokens", type=int, help="The budget, in tokens.")
 @click.option("--start", is_flag=True, help="Start it at once.")
 @json_option
@@ -43,6 +52,7 @@ def create(
     enlist: tuple[str, ...],
     max_cost: float | None,
     max_tokens: int | None,
+    threshold: float | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -51,12 +61,14 @@ def create(
     arguments |= {key: value for key, value in options.items() if value is not None and value is not False}
     if "objective" not in arguments:
         raise click.UsageError("Give the OBJECTIVE, or a --file that has one.")
-    if members := [*map(_spawned, agents), *map(_enlisted, enlist)]:
+    if members := [*_spawned(",".join(agents)), *map(_enlisted, enlist)]:
         arguments["agents"] = members
     if budget := {
         key: most for key, most in (("cost", max_cost), ("tokens", max_tokens)) if most is not None
     }:
-        arguments["budget"] = budget
+        arguments["budget"] = _merged(arguments.get("budget"), "cost", budget)
+    if threshold is not None:
+        arguments["metric"] = _merged(arguments.get("metric"), "name", {"threshold": threshold})
     with connect(keep=True) as client:
         created = client.call("epoch_create", **arguments)
     _show_epoch(created, as_json)
@@ -82,36 +94,36 @@ def list_epochs(limit: int | None, as_json: bool) -> None:
 
 
 @epoch.command()
-@click.argument("name")
+@click.argument("name", required=False)
 @wait_option
 @json_option
-def start(name: str, wait: bool, as_json: bool) -> None:
+def start(name: str | None, wait: bool, as_json: bool) -> None:
     """Run ticks until the epoch ends."""
     _steer(name, "start", wait, as_json)
 
 
 @epoch.command()
-@click.argument("name")
+@click.argument("name", required=False)
 @wait_option
 @json_option
-def tick(name: str, wait: bool, as_json: bool) -> None:
+def tick(name: str | None, wait: bool, as_json: bool) -> None:
     """Run one tick, then pause."""
     _steer(name, "tick", wait, as_json)
 
 
 @epoch.command()
-@click.argument("name")
+@click.argument("name", required=False)
 @wait_option
 @json_option
-def pause(name: str, wait: bool, as_json: bool) -> None:
+def pause(name: str | None, wait: bool, as_json: bool) -> None:
     """Let the tick under way finish, and start no other."""
     _steer(name, "pause", wait, as_json)
 
 
 @epoch.command()
-@click.argument("name")
+@click.argument("name", required=False)
 @json_option
-def stop(name: str, as_json: bool) -> None:
+def stop(name: str | None, as_json: bool) -> None:
     """End the epoch for good. Its members' work is kept."""
     _steer(name, "stop", False, as_json)
 
@@ -149,11 +161,15 @@ def _read_plan(file: Path) -> Json:
     return {str(key): value for key, value in plan.items()}
 
 
-def _spawned(word: str) -> Json:
-    role, _, count = word.partition(":")
-    if count and not count.isdecimal():
-        raise click.BadParameter(f"{word!r} should be ROLE or ROLE:COUNT.", param_hint="--agent")
-    return {"role": role, "count": int(count or 1)}
+def _spawned(words: str) -> list[Any]:
+    from swarm_tools.epochs.plan import listed_members
+
+    return list(listed_members(int(words) if words.isdecimal() else words)) if words else []
+
+
+def _merged(written: object, short_for: str, options: Json) -> Json:
+    """An option replaces one key, so that the file's other limits still hold."""
+    return (written if isinstance(written, dict) else {short_for: written}) | options
 
 
 def _enlisted(word: str) -> Json:

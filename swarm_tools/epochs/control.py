@@ -16,17 +16,17 @@ from swarm_tools.epochs.views import shown_epoch, shown_row
 ALIASES = {"id": "epoch", "epoch_id": "epoch", "name": "epoch"}
 TAKES_EFFECT_WITHIN = 20
 
-Named = Annotated[str, "Its name or id."]
-
 
 @tool(destructive=True, open_world=True, aliases=ALIASES)
 async def epoch_control(
-    call: Call, epoch: Named, action: Literal["start", "tick", "pause", "stop", "delete"]
+    call: Call,
+    action: Literal["start", "tick", "pause", "stop", "delete"],
+    epoch: Annotated[str | None, "Its name or id. By default, your only unfinished one."] = None,
 ) -> Json:
     """`start` runs ticks until the epoch ends, and `tick` runs one. `pause` lets the tick under way finish.
     `stop` ends it for good. `delete` forgets one that is not running, and leaves its members' work.
     """
-    found = await call.use(Epochs).find(epoch)
+    found = await call.use(Epochs).find(epoch) if epoch else await _only_unfinished(call)
     if not _may_steer(call, found):
         raise ToolError(
             f"Only the creator of {found.name}, its ancestors and operators may steer it.", "forbidden"
@@ -102,6 +102,15 @@ async def _own_epoch(call: Call) -> Epoch:
         if _may_see(call, epoch):
             return epoch
     raise ToolError("You are in no epoch, and have created none.", "not_found")
+
+
+async def _only_unfinished(call: Call) -> Epoch:
+    known = [await call.use(Epochs).get_if_any(epoch_id) for epoch_id in list(call.use(Teams).table)]
+    own = [epoch for epoch in known if epoch and not epoch.has_ended and _may_steer(call, epoch)]
+    if len(own) != 1:
+        names = ", ".join(sorted(epoch.name for epoch in own)[:20]) or "none"
+        raise ToolError(f"Name the epoch. Your unfinished ones are: {names}.")
+    return own[0]
 
 
 def _may_steer(call: Call, epoch: Epoch) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from gateway.toolkit.feature import Call, Duration, Json, ToolError, new_id, tool
 from gateway.toolkit.files import suggestion
+from swarm_tools.agents.settings import COMMANDS
 from swarm_tools.agents.workspaces import Workspaces
 from swarm_tools.coordination.names import caller_named
 from swarm_tools.coordination.teams import Teams
@@ -18,12 +19,11 @@ from swarm_tools.epochs import memory
 from swarm_tools.epochs.briefs import opening_brief
 from swarm_tools.epochs.control import apply_action
 from swarm_tools.epochs.epoch import Epoch, Limits, Member, Scoring
-from swarm_tools.epochs.plan import Budget, MemberPlan, Metric, Name, arrange
+from swarm_tools.epochs.plan import DEFAULT_ROLES, Budget, MemberPlan, Metric, Name, arrange, listed_members
 from swarm_tools.epochs.settings import EPOCH_BRIEF
 from swarm_tools.epochs.store import Epochs
 from swarm_tools.epochs.views import shown_epoch
 
-DEFAULT_ROLES = ("explorer", "critic", "synthesizer")
 MAX_TICK_TIMEOUT = 7 * 24 * 3600
 
 
@@ -34,6 +34,7 @@ async def epoch_create(
     agents: Annotated[
         list[MemberPlan] | None,
         Field(min_length=1),
+        BeforeValidator(listed_members),
         "The members. A role's name alone will do. By default an explorer, a critic and a synthesizer.",
     ] = None,
     name: Name | None = None,
@@ -52,14 +53,15 @@ async def epoch_create(
         raise ToolError("`objective` is empty. Say what the members should find out or achieve.")
     if not 0 < tick_timeout <= MAX_TICK_TIMEOUT:
         raise ToolError("`tick_timeout` should be above 0 and at most 7 days. Write one such as 15m.")
-    plans = arrange(agents or [MemberPlan(role=role) for role in DEFAULT_ROLES])
+    agents = agents or [MemberPlan(role=role) for role in DEFAULT_ROLES]
+    plans = arrange([_enlisting_if_named(call, plan) for plan in agents])
     await _check_members(call, plans)
     if metric:
-        await _check_metric(call, metric, plans)
+        metric = await _checked_metric(call, metric, plans)
     epochs, epoch_id = call.use(Epochs), new_id("epoch")
     name = await epochs.reserve(name, epoch_id)
     names = {plan.name: plan.caller or f"{name}-{plan.name}" for plan in plans}
-    scoring = metric.model_dump() | {"member": names.get(metric.member)} if metric else None
+    scoring = metric.model_dump(exclude={"name"}) | {"member": names.get(metric.member)} if metric else None
     epoch = Epoch(
         id=epoch_id,
         name=name,
@@ -76,6 +78,14 @@ async def epoch_create(
     )
     await _populate(call, epoch, plans, names, runtime)
     return await shown_epoch(call, await apply_action(call.host, epoch, "start") if start else epoch)
+
+
+def _enlisting_if_named(call: Call, plan: MemberPlan) -> MemberPlan:
+    """A bare word is a role, or else a caller."""
+    is_bare = plan.model_dump(exclude_defaults=True).keys() == {"role"}
+    if is_bare and plan.role not in call.host.policy.roles and call.host.callers.named(plan.role):
+        return MemberPlan(caller=plan.role)
+    return plan
 
 
 async def _check_members(call: Call, plans: Sequence[MemberPlan]) -> None:
@@ -106,7 +116,10 @@ async def _check_members(call: Call, plans: Sequence[MemberPlan]) -> None:
             )
 
 
-async def _check_metric(call: Call, metric: Metric, plans: Sequence[MemberPlan]) -> None:
+async def _checked_metric(call: Call, metric: Metric, plans: Sequence[MemberPlan]) -> Metric:
+    if metric.name:
+        source = "command" if metric.name in call.host.settings[COMMANDS] else "strategy"
+        metric = metric.model_copy(update={source: metric.name})
     spawned = [str(plan.name) for plan in plans if not plan.caller]
     if metric.member and metric.member not in spawned:
         problem = f"`metric.member` is no spawned member: {metric.member[:100]!r}."
@@ -115,6 +128,7 @@ async def _check_metric(call: Call, metric: Metric, plans: Sequence[MemberPlan])
         call.use(Workspaces).declared(metric.command)
     else:
         await call.invoke("strategy_describe", name=metric.strategy)
+    return metric
 
 
 async def _populate(

@@ -10,6 +10,7 @@ from gateway.toolkit.feature import Duration, Model, ToolError
 from gateway.toolkit.files import suggestion
 
 MAX_MEMBERS = 100
+DEFAULT_ROLES = ("explorer", "critic", "synthesizer")
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,29}$")]
 
@@ -32,7 +33,10 @@ class MemberPlan(Model):
     @model_validator(mode="before")
     @classmethod
     def _from_role(cls, data: object) -> object:
-        return {"role": data} if isinstance(data, str) else data
+        if not isinstance(data, str):
+            return data
+        role, _, count = data.partition(":")
+        return {"role": role.strip(), "count": count or 1}
 
     @model_validator(mode="after")
     def _enlisted_or_spawned(self) -> Self:
@@ -51,10 +55,16 @@ class Budget(Model):
     @model_validator(mode="before")
     @classmethod
     def _from_dollars(cls, data: object) -> object:
+        if isinstance(data, dict):
+            return {
+                key.removeprefix("max_"): value for key, value in data.items()
+            }  # As fracta_spawn has them.
         return {"cost": data} if isinstance(data, int | float) else data
 
 
 class Metric(Model):
+    name: str | None = None
+    """A declared command, or else a strategy. The name alone will do as the metric."""
     strategy: str | None = None
     params: dict[str, Any] = Field(default={})
     command: str | None = None
@@ -67,11 +77,28 @@ class Metric(Model):
     threshold: float | None = Field(default=None, allow_inf_nan=False)
     """Reaching it ends the epoch."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, data: object) -> object:
+        return {"name": data} if isinstance(data, str) else data
+
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if bool(self.strategy) == bool(self.command):
+        if sum(map(bool, (self.name, self.strategy, self.command))) != 1:
             raise ValueError("needs either `strategy` or `command`")
         return self
+
+
+def listed_members(agents: Any) -> Any:
+    """Reads a number of members, roles with commas between, or a count for each role."""
+    if isinstance(agents, str):
+        return agents.split(",")
+    if isinstance(agents, dict) and not agents.keys() & MemberPlan.model_fields.keys():
+        return [{"role": role, "count": count} for role, count in agents.items()]
+    if isinstance(agents, int) and not isinstance(agents, bool):
+        others = DEFAULT_ROLES[1:] if agents >= len(DEFAULT_ROLES) else ()
+        return [{"role": DEFAULT_ROLES[0], "count": agents - len(others)}, *others]
+    return [agents] if isinstance(agents, dict) else agents
 
 
 def arrange(plans: Sequence[MemberPlan]) -> list[MemberPlan]:

@@ -22,14 +22,14 @@ Text = Annotated[str, Field(min_length=1, max_length=16_000)]
 @tool(roles=["agent"], aliases={"summary": "text", "report": "text", "message": "text"})
 async def epoch_report(
     call: Call,
-    text: Annotated[Text, "What you did and found, and what should come next."],
+    text: Annotated[Text | None, "What you did and found, and what should come next."] = None,
     answer: Annotated[Text | None, "Only if the objective is answered: the answer, to be voted on."] = None,
     tick: Annotated[int | None, "The tick that you were woken for."] = None,
 ) -> Json:
     """Ends your part in your epoch's current tick. Call it last; you are woken for the next tick."""
     host, epochs = call.host, call.use(Epochs)
     epoch, member = await _membership(call)
-    number = _open_tick(epoch, tick).number
+    number, text = _open_tick(epoch, tick).number, text or answer or "Nothing to report."
     vote = await _offer(call, epoch, member, host.masker.text(answer)) if answer else None
     await epochs.save_report(epoch.id, Report(number, member.name, member.role, text, time.time()))
 

@@ -45,6 +45,20 @@ def test_an_epoch_is_stepped_paused_and_ends_on_its_tick_limit(gateway):
         steer(gateway, "steps", "start")
 
 
+def test_an_epoch_runs_on_the_fewest_arguments(gateway):
+    member = gateway.caller("bare")
+    with pytest.raises(ToolError, match="Name the epoch"):
+        gateway.caller("idler", "founder").call("epoch_control", action="start")
+    for epoch in gateway.call("epoch_list")["epochs"]:
+        steer(gateway, epoch["name"], "stop")
+    created = gateway.call(
+        "epoch_create", objective="Look.", agents=["bare"], max_ticks=1, budget={"max_cost": 1}
+    )
+    assert gateway.call("epoch_control", action="start")["id"] == created["id"]
+    member.call("epoch_report")
+    assert at_rest(member, created["id"])["ticks"][0]["reported"] == ["bare"]
+
+
 def test_a_tick_ends_at_its_deadline_and_the_epoch_on_its_time_budget(gateway):
     enlist(gateway, "late", 1, tick_timeout="100ms", budget={"time": "100ms"}, start=True)
     epoch = at_rest(gateway, "late")
@@ -120,14 +134,20 @@ def test_a_bad_plan_leaves_nothing_behind(gateway, arguments, problem):
 def test_the_command_line_creates_from_a_file_stops_and_lists(gateway):
     gateway.caller("typist")
     plan = gateway.project / "plan.yaml"
-    plan.write_bytes("\ufeffobjective: Trouver la clé\r\nmax_ticks: 4\r\n".encode())
+    plan.write_bytes("\ufeffobjective: Trouver la clé\r\nmax_ticks: 4\r\nbudget: {tokens: 9}\r\n".encode())
+    limits = ("--budget", "2", "--metric", "score", "--threshold", "1")
     created = gateway.cli(
-        "epoch", "create", "-f", plan, "--name", "typed", "--enlist", "typist:critic", "--start"
+        "epoch", "create", "-f", plan, "--name", "typed", "--enlist", "typist:critic", "--start", *limits
     )
     assert "typed: running, tick 1 of 4" in created.stdout
     with pytest.raises(ToolError, match="Stop it first"):
         steer(gateway, "typed", "delete")
-    assert json.loads(gateway.cli("epoch", "stop", "typed", "--json").stdout)["result"]["reason"] == "stopped"
+    stopped = json.loads(gateway.cli("epoch", "stop", "typed", "--json").stdout)
+    assert (stopped["result"]["reason"], stopped["budget"]) == (
+        "stopped",
+        {"tokens": 9, "cost": 2, "time": None},
+    )
+    assert (stopped["metric"]["command"], stopped["metric"]["threshold"]) == ("score", 1)
     assert "Trouver la clé" in gateway.cli("epoch", "list").stdout
     steer(gateway, "typed", "delete")
     assert "typed" not in [epoch["name"] for epoch in gateway.call("epoch_list")["epochs"]]

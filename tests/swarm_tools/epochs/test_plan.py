@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.errors import ToolError
-from swarm_tools.epochs.plan import MemberPlan, arrange
+from swarm_tools.epochs.plan import MemberPlan, arrange, listed_members
 
 
 def tree(*agents):
@@ -33,3 +33,11 @@ def test_members_are_named_and_report_to_the_first_coordinator():
 def test_a_bad_tree_is_refused(agents, problem):
     with pytest.raises(ToolError, match=problem):
         tree(*agents)
+
+
+@pytest.mark.parametrize(
+    "agents",
+    [4, "explorer:2, critic,synthesizer", {"explorer": 2, "critic": 1, "synthesizer": 1}],
+)
+def test_members_may_be_written_in_short(agents):
+    assert list(tree(*listed_members(agents))) == ["explorer-1", "explorer-2", "critic", "synthesizer"]
