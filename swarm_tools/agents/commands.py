@@ -105,13 +105,13 @@ def say(name: str, message: str, then_wait: bool, as_json: bool) -> None:
 @click.argument("name")
 @json_option
 def resume(name: str, as_json: bool) -> None:
-    """Let an agent go on that a safeguard has paused."""
+    """Let an agent go on that was paused or killed, or has failed."""
     with connect(keep=True) as gateway:
         result = gateway.call("fracta_resume", name=name)
     if as_json:
         show_json(result)
     else:
-        note(f"{name} may call tools again.")
+        note(f"{name} may go on.")
 
 
 @click.command()

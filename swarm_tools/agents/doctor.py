@@ -25,7 +25,7 @@ async def check_runtimes(host: Host) -> list[Finding]:
     findings = (
         [] if shutil.which("git") else [Finding("git", False, "Worktrees and merges need git. Install it.")]
     )
-    for name in dict.fromkeys((*runtimes.built_in(), *host.settings[RUNTIMES])):
+    for name in runtimes.runtime_names(host):
         try:
             runtime = runtimes.find_runtime(host, name)
             env = runtimes.environment(host, runtime)

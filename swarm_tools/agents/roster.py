@@ -25,6 +25,10 @@ class Roster:
     def __getitem__(self, name: str) -> Agent:
         if agent := self.get(name):
             return agent
+        if self._host.callers.named(name):
+            raise ToolError(
+                f"{name} was not spawned, only connected. Write to it with fracta_send.", "not_found"
+            )
         raise ToolError(f"No spawned agent is named {name[:100]!r}. `fracta list` shows them.", "not_found")
 
     def by_caller(self, caller_id: str) -> Agent | None:

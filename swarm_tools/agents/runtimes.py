@@ -43,8 +43,12 @@ def find_runtime(host: Host, name: str) -> RuntimeSettings:
         return shipped.model_copy(update=changes | {"pass_env": [*shipped.pass_env, *written.pass_env]})
     if runtime := shipped or written:
         return runtime
-    choices = suggestion(name, {*built_in(), *host.settings[RUNTIMES]})
+    choices = suggestion(name, runtime_names(host))
     raise ToolError(f"There is no runtime {name[:100]!r}. {choices} Others go under `runtimes`.", "not_found")
+
+
+def runtime_names(host: Host) -> list[str]:
+    return list(dict.fromkeys((*built_in(), *host.settings[RUNTIMES])))
 
 
 def environment(host: Host, runtime: RuntimeSettings) -> dict[str, str]:

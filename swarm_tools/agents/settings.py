@@ -129,8 +129,8 @@ class CommandSettings(Tidy):
 
 
 class AgentSettings(Tidy):
-    runtime: str = "claude"
-    """The runtime of an agent that names none."""
+    runtime: str | None = None
+    """The runtime of an agent that names none. By default claude, or else the only one that is ready."""
     launcher: Literal["local"] = "local"
     """Where agents' processes run."""
     workspace: WorkspaceKind | None = None

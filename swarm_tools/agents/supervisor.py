@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from swarm_tools.agents.scheduler import Scheduler
 from swarm_tools.agents.settings import AGENTS, WorkspaceKind
 from swarm_tools.agents.workspaces import Workspaces
 
+DEFAULT_RUNTIME = "claude"
 MAX_TEXT = 200_000
 STOP_SECONDS = 45
 
@@ -49,8 +51,8 @@ class Supervisor:
     async def spawn(self, parent: Caller, request: SpawnRequest) -> Agent:
         """Nothing is made unless all is well, and a caller who hangs up leaves nothing half made."""
         self._check(request)
-        await self._check_runtime(request.runtime or self._host.settings[AGENTS].runtime)
-        agent = await asyncio.shield(self._create(parent, request))
+        runtime = await self._ready_runtime(request.runtime or self._host.settings[AGENTS].runtime)
+        agent = await asyncio.shield(self._create(parent, request, runtime))
         await self._scheduler.start_queued()
         return self._roster[agent.name]
 
@@ -123,6 +125,26 @@ class Supervisor:
                 f"There is no role {request.role[:100]!r}. {suggestion(request.role, roles)}", "not_found"
             )
 
+    async def _ready_runtime(self, name: str | None) -> str:
+        try:
+            await self._check_runtime(name or DEFAULT_RUNTIME)
+        except ToolError as error:
+            ready = [] if name else await self._ready_runtimes()
+            if len(ready) == 1:
+                return ready[0]
+            if ready:
+                raise ToolError(f"{error} Or name another runtime: {', '.join(ready)}.", error.kind) from None
+            raise
+        return name or DEFAULT_RUNTIME
+
+    async def _ready_runtimes(self) -> list[str]:
+        ready = []
+        for name in runtimes.runtime_names(self._host):
+            with suppress(ToolError):
+                await self._check_runtime(name)
+                ready.append(name)
+        return ready
+
     async def _check_runtime(self, name: str) -> None:
         host = self._host
         runtime = runtimes.find_runtime(host, name)
@@ -130,7 +152,7 @@ class Supervisor:
         if host.use(Launchers)[host.settings[AGENTS].launcher].is_local:
             await asyncio.to_thread(runtimes.check_installed, name, runtime, env, host.project.root)
 
-    async def _create(self, parent: Caller, request: SpawnRequest) -> Agent:
+    async def _create(self, parent: Caller, request: SpawnRequest, runtime: str) -> Agent:
         host, roster, settings = self._host, self._roster, self._host.settings[AGENTS]
         above = roster.by_caller(parent.identity.id)
         async with self._locks.held("spawn"):
@@ -145,7 +167,7 @@ class Supervisor:
                 await self._workspaces.remove(workspace)
                 raise
             async with roster.editing():
-                return await roster.save(self._record(caller, parent, request, workspace))
+                return await roster.save(self._record(caller, parent, request, runtime, workspace))
 
     def _admit(self, parent: Caller, request: SpawnRequest) -> None:
         roster, settings, task = self._roster, self._host.settings[AGENTS], request.task
@@ -163,9 +185,10 @@ class Supervisor:
         if above := roster.by_caller(parent.identity.id):
             self._check_budget(above)
 
-    def _record(self, caller: Caller, parent: Caller, request: SpawnRequest, workspace: Workspace) -> Agent:
+    def _record(
+        self, caller: Caller, parent: Caller, request: SpawnRequest, runtime: str, workspace: Workspace
+    ) -> Agent:
         settings = self._host.settings[AGENTS]
-        runtime = request.runtime or settings.runtime
         return Agent(
             name=caller.name,
             caller_id=caller.id,

@@ -67,17 +67,20 @@ async def fracta_pause(call: Call, name: str, reason: Annotated[str, Field(max_l
 async def fracta_resume(
     call: Call, name: str, message: Annotated[str, "What the agent should do differently."] = ""
 ) -> Json:
-    """Closes the breaker of a paused agent. A spawned one gets a new turn: at once, or from its epoch."""
+    """Lets a paused agent go on. A spawned one, also if killed or failed, gets a turn: now, or from its epoch."""
     host, target, breakers = call.host, _managed(call, name), call.use(Breakers)
-    breaker = breakers.table.get(target.id)
-    if breaker is None or not await _close(host, target):
+    breaker, agent = breakers.table.get(target.id), host.use(Roster).by_caller(target.id)
+    if breaker and await _close(host, target):
+        text = f"You may go on. You were paused because {breaker.reason}. {message}".strip()
+    elif agent and agent.status in ("stopped", "failed") and not breakers.holding(target):
+        text = message or "Your last turn was cut short. Go on with your task."
+    else:
         inherited = breakers.holding(target)
         why = f"is paused through an ancestor: {inherited.reason}" if inherited else "is not paused"
         raise ToolError(
-            f"{target.name} {why}. To give a stopped agent a new turn, use fracta_say.", "conflict"
+            f"{target.name} {why}. To give a spawned agent a new turn, use fracta_say.", "conflict"
         )
-    text = f"You may go on. You were paused because {breaker.reason}. {message}".strip()
-    if host.use(Roster).by_caller(target.id) and not host.use(Teams).membership(target):
+    if agent and not host.use(Teams).membership(target):
         await host.seen.add(target, host.seen.of(call.caller))
         await host.invoke(host.system, "fracta_say", name=target.name, message=text)
     else:

@@ -7,6 +7,7 @@ import pytest
 
 from gateway.errors import ToolError
 from gateway.toolkit.confinement import can_confine
+from swarm_tools.agents.settings import BUILT_IN_RUNTIMES
 from tests.harness import eventually
 from tests.swarm_tools.agents.swarm import WORKER, finished, git, make_repository, output, run, spawn, status
 
@@ -143,6 +144,7 @@ write('half.txt', json.dumps([stray.pid, os.environ['FRACTA_TOKEN']])); write('.
         ({"brief": " "}, "is empty"),
         ({"brief": "x" * 200_001}, "in a file"),
         ({"runtime": "wroker"}, "Did you mean 'worker'"),
+        ({"runtime": None}, "silent, worker"),
         ({"runtime": "absent"}, "`no-such-program`"),
         ({"runtime": "claude"}, "ANTHROPIC_API_KEY"),
         ({"role": "agnet"}, "Did you mean 'agent'"),
@@ -176,6 +178,18 @@ def test_failures_are_told_truthfully(gateway):
     assert ends[3]["tokens"] == 900
     assert refusal(gateway, "fracta_say", name="greedy", message="more").kind == "limit"
     assert gateway.cli("wait", "crash", check=False).returncode == 1
+    gateway.call("fracta_resume", name="crash", message="print('mended')")
+    assert finished(gateway, "crash")["answer"] == "mended"
+
+
+def test_the_only_ready_runtime_is_the_default(gateway):
+    gateway.apply(
+        runtimes={name: {"command": "no-such-program"} for name in BUILT_IN_RUNTIMES} | {"worker": WORKER}
+    )
+    try:
+        assert spawn(gateway, "unnamed", "pass", runtime=None, start=False)["runtime"] == "worker"
+    finally:
+        gateway.apply(runtimes=SETTINGS["runtimes"])
 
 
 @pytest.mark.skipif(not can_confine(), reason="this kernel refuses user namespaces")
