@@ -145,6 +145,8 @@ class AgentSettings(Tidy):
     """Untracked files, folders or globs to copy into each workspace. The gateway never commits them."""
     setup: CommandSettings | None = None
     """Runs in each new workspace before its first turn."""
+    protect_checkout: bool = False
+    """Makes the project's own checkout, with git's hooks and settings, read-only to agents and their commands."""
     check: str | None = None
     """A declared command, or a strategy, that every merge must pass."""
     max_running: int = Field(default=16, ge=1)

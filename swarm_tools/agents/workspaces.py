@@ -113,6 +113,13 @@ class Workspaces:
         """Every other workspace, and git's notes on it, is read-only."""
         own = [Path(workspace.path), Path(workspace.git_dir)] if workspace else []
         others = [self._worktrees, self._directories, *(path.parent for path in own)]
+        if workspace and self._host.settings[AGENTS].protect_checkout:
+            others.append(self._repository() or self._root)
+            if Path(workspace.git_dir, "commondir").exists():
+                # A worktree commits into the shared store, whose hooks and settings the user's git runs.
+                shared = Path(workspace.git_dir).parents[1]
+                own.append(shared)
+                others += [shared / "hooks", shared / "config"]
         return View(hidden=self._host.stores.private, read_only=others, writable=own)
 
     def _shell(self, workspace: Workspace | None) -> Shell:

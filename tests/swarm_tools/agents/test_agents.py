@@ -11,7 +11,7 @@ from swarm_tools.agents.settings import BUILT_IN_RUNTIMES
 from tests.harness import eventually
 from tests.swarm_tools.agents.swarm import WORKER, finished, git, make_repository, output, run, spawn, status
 
-AGENTS = {"copy": [".env"], "setup": "echo ready > .ready", "max_depth": 2}
+AGENTS = {"protect_checkout": True, "copy": [".env"], "setup": "echo ready > .ready", "max_depth": 2}
 SETTINGS = {
     "runtimes": {
         "worker": WORKER | {"env": {"KEY": "${secret:key}"}},
@@ -200,9 +200,12 @@ def test_an_agent_has_a_built_environment_and_only_its_own_workspace(gateway):
     ]
     code = f"""
 print(os.environ['KEY'], os.environ['FRACTA_TOKEN'], 'GATEWAY_ONLY' in os.environ, os.path.exists('{gateway.home}/key'))
-print([os.access(folder, os.W_OK) for folder in [*{neighbours}, '.']])
+print([os.access(folder, os.W_OK) for folder in [*{neighbours}, '../../..', '../../../.git/config', '.']])
 """
-    assert run(gateway, "nosy", code)["answer"] == "[secret] [secret] False False\n[False, False, True]"
+    assert (
+        run(gateway, "nosy", code)["answer"]
+        == "[secret] [secret] False False\n[False, False, False, False, True]"
+    )
 
 
 def test_a_child_has_no_more_rights_than_its_parent_and_is_merged_into_it(gateway):
