@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
 from catalog.grants import Access, Grant, Grants, roles_to_grant
-from catalog.inline_secrets import SecretMover
 from catalog.options import as_text, option_values
 from catalog.shelf import Shelf
 from gateway.toolkit.feature import Call, Host, Json, ServerSettings, ToolError, check_server_name, tool
 from gateway.toolkit.files import Document, suggestion
+from gateway.toolkit.secrets import SecretMover
 
 
 @tool(

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from catalog.entry import PLACEHOLDER, Entry, Option
-from catalog.inline_secrets import secret_name
 from gateway.toolkit.files import ToolError, suggestion
+from gateway.toolkit.secrets import secret_name
 
 
 def option_values(server: str, entry: Entry, given: Mapping[str, Any], project: Path) -> dict[str, str]:

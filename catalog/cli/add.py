@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from catalog.cli.enrolment import all_option, ask, outcome, replace_option, role_option, with_option
-from catalog.inline_secrets import secret_name
 from gateway.toolkit.cli import (
     Client,
     Project,
@@ -22,6 +21,7 @@ from gateway.toolkit.cli import (
     show,
     show_json,
 )
+from gateway.toolkit.secrets import secret_name
 
 type Json = dict[str, Any]
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from catalog.cli.enrolment import all_option, ask, outcome, replace_option, role_option, with_option
-from catalog.inline_secrets import SecretMover
 from gateway.toolkit.cli import (
     Client,
     Project,
@@ -19,6 +18,7 @@ from gateway.toolkit.cli import (
     show,
     show_json,
 )
+from gateway.toolkit.secrets import SecretMover
 
 if TYPE_CHECKING:
     from catalog.importing.found import Found

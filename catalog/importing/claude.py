@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from catalog.importing.found import Foreign, Found, Text, with_references
+from catalog.importing.found import Foreign, Found, Keyword, Text, with_references
 
 
 class OAuth(Foreign):
@@ -13,7 +13,7 @@ class OAuth(Foreign):
 
 
 class Server(Foreign):
-    type: str | None = None
+    type: Keyword | None = None
     command: str | None = None
     args: list[Text] | None = None
     env: dict[str, Text] | None = None
@@ -28,7 +28,9 @@ class Server(Foreign):
     def found(self, name: str) -> Found:
         settings = self.model_dump(include={"command", "args", "env", "cwd", "url", "headers", "disabled"})
         settings["type"] = (
-            None if self.type in ("stdio", "http", "streamable-http", "streamableHttp") else self.type
+            None
+            if self.type in ("stdio", "http", "streamable-http", "streamablehttp", "streamable_http")
+            else self.type
         )
         if self.timeout and self.timeout >= 1000:
             settings["timeout"] = self.timeout / 1000

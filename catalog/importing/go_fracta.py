@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from catalog.importing.found import Foreign, Found, Text, with_references
+from catalog.importing.found import Foreign, Found, Keyword, Text, with_references
 from gateway.toolkit.files import ToolError, read_text
 
 
@@ -68,7 +68,7 @@ class Local(Foreign):
 
 class Remote(Foreign):
     url: str | None = None
-    transport: str = ""
+    transport: Keyword = ""
     headers: dict[str, Secret] | None = None
     auth: Auth = Field(default_factory=Auth)
 

@@ -9,8 +9,8 @@ from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from catalog.importing.found import Foreign, Found, Text, allowed_name
-from catalog.inline_secrets import secret_name
 from gateway.toolkit.files import ToolError
+from gateway.toolkit.secrets import secret_name
 
 
 class Camel(Foreign):

@@ -96,7 +96,11 @@ class Backend:
                 self._credential = feature.credential(self.host, self.name, self.settings)
         try:
             return Endpoint(
-                self.host, self.name, filled_in(self.settings, self.host.secrets), self._credential, self.note
+                self.host,
+                self.name,
+                filled_in(self.settings, self.host.secrets, self.host.masker),
+                self._credential,
+                self.note,
             )
         except ToolError as error:
             raise ToolError(f"{self.name} cannot start. {error}") from None

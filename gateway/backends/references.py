@@ -2,22 +2,26 @@
 
 import re
 
+from gateway.access.masking import Masker
 from gateway.access.secrets import Secrets
+from gateway.settings.inline_secrets import SecretMover
 from gateway.settings.servers import ServerSettings
 
-_CREDENTIAL = re.compile(r"auth|token|key|secret|passw|credential|cookie", re.IGNORECASE)
+_CREDENTIAL = re.compile(r"auth(?!or(?!i[sz]))|token|key|secret|passw|credential|cookie", re.IGNORECASE)
+_WORD = re.compile(r"\D{,19}")
+"""Masking a guess such as `PARTITION_KEY: user_id` would spoil ordinary results."""
 
 
-def filled_in(settings: ServerSettings, secrets: Secrets) -> ServerSettings:
-    """Stored secrets are always masked; variables and files when they fill a header or a credential's name."""
+def filled_in(settings: ServerSettings, secrets: Secrets, masker: Masker) -> ServerSettings:
+    """Teaches the masker whatever in them seems to be a credential. Stored secrets it knows already."""
 
     def plain(text: str | None) -> str | None:
         return text and secrets.resolve(text, mask=False)
 
     def resolved(name: str, text: str) -> str:
-        return secrets.resolve(text, mask=bool(_CREDENTIAL.search(f"{name} {text}")))
+        return secrets.resolve(text, mask="${file:" in text or bool(_CREDENTIAL.search(f"{name} {text}")))
 
-    return settings.model_copy(
+    filled = settings.model_copy(
         update={
             "command": plain(settings.command),
             "cwd": plain(settings.cwd),
@@ -28,3 +32,9 @@ def filled_in(settings: ServerSettings, secrets: Secrets) -> ServerSettings:
             "headers": {name: secrets.resolve(text) for name, text in settings.headers.items()},
         }
     )
+    finder = SecretMover("", lambda _: None)
+    finder.moved(filled.model_dump(include={"url", "args", "env", "headers"}, exclude_none=True))
+    for value in finder.found.values():
+        if not _WORD.fullmatch(value):
+            masker.learn(value)
+    return filled

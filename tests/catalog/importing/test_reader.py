@@ -156,3 +156,15 @@ def test_a_registry_remote(read):
 def test_a_bad_file_names_the_place(read, name, content, problem):
     with pytest.raises(FileProblems, match=problem):
         read(name, content)
+
+
+def test_blank_values_and_keywords_in_another_case_are_read(read):
+    url = "https://example.com/mcp"
+    servers = {
+        "a": {"type": " HTTP", "url": url, "disabled": None},
+        "b": {"command": "b", "env": {"X": None}},
+    }
+    found = read(".mcp.json", json.dumps({"mcpServers": servers}))
+    assert (found["a"].settings, found["b"].settings) == ({"url": url}, {"command": "b", "env": {"X": ""}})
+    go = f"mcp_servers:\n  servers:\n    a:\n      tool_policy:\n      remote: {{url: '{url}', transport: SSE, auth: }}"
+    assert read("fracta.yaml", go)["a"].settings == {"url": url, "type": "sse"}

@@ -24,7 +24,8 @@ def gateway(start_gateway):
         "narrow": scripted(max_concurrency=1, max_queue=1),
         "sleepy": scripted(idle="300ms"),
     }
-    return start_gateway({"servers": servers}, env={"GATEWAY_ONLY": "1"})
+    env = {"GATEWAY_ONLY": "1", "DATABASE": "postgres://ann:in-a-url-72@db/main", "WRITER": "Ada Lovelace"}
+    return start_gateway({"servers": servers}, env=env)
 
 
 @pytest.fixture(scope="module")
@@ -154,3 +155,17 @@ def test_a_bad_edit_leaves_the_last_good_settings(gateway):
     with pytest.raises(ToolError, match=r"fracta.yaml:\d+: servers.s.comand: .*Did you mean 'command'"):
         gateway.apply(servers={"s": {"comand": "x"}})
     assert gateway.call("s.echo")["tool"] == "echo"
+
+
+def test_credentials_are_masked_however_the_settings_supply_them(gateway):
+    (gateway.project / "supplied").write_text("from-a-file\n")
+    env = {
+        "API_KEY": "written-out-71",
+        "DB": "${env:DATABASE}",
+        "X": "${file:supplied}",
+        "PARTITION_KEY": "user_id",
+        "GIT_AUTHOR_NAME": "${env:WRITER}",
+    }
+    gateway.apply(servers=gateway.settings["servers"] | {"open": scripted(env=env)})
+    echo = gateway.call("open.echo", said="written-out-71 in-a-url-72 from-a-file user_id Ada Lovelace")
+    assert "[secret] [secret] [secret] user_id Ada Lovelace" in echo["request"]

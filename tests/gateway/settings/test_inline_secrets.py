@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from catalog.inline_secrets import SecretMover
+from gateway.settings.inline_secrets import SecretMover
 
 VALUE = "hunter2-Xy9"
 
@@ -20,6 +20,9 @@ def restored(clean, found):
         {"env": {"ANYTHING": f"ghp_{VALUE}0123456789"}},
         {"env": {"OPENAPI_MCP_HEADERS": f'{{"Authorization": "Bearer {VALUE}"}}'}},
         {"headers": {"Authorization": f"Bearer {VALUE}"}},
+        {"env": {"API_TOKEN_PROD": VALUE, "SECRET_KEY_BASE": VALUE}},
+        {"env": {"ODBC": f"Password={VALUE};Server=db", "PG": f"host=db password={VALUE} user=ann"}},
+        {"env": {"SLACK_WEBHOOK_URL": f"https://hooks.example.com/services/{VALUE}"}},
         {"headers": {"X-Api-Key": VALUE}},
         {"url": f"https://example.com/mcp?team=a&api_key={VALUE}"},
         {"args": ["--api-key", VALUE, "--verbose"]},
@@ -42,6 +45,9 @@ def test_ordinary_values_and_references_stay():
         "url": "https://example.com:8443/mcp?team=a",
         "args": ["--no-auth", "serve", "--max-tokens", "100000", "--key-file", "server.pem"],
         "env": {
+            "TOKEN_URL": "https://example.com/oauth2/token",
+            "TOKEN_LIMIT": "100000000",
+            "SECRET_NAME": "prod-db-2024",
             "USE_AUTH": "true",
             "GOOGLE_APPLICATION_CREDENTIALS": "/etc/gcp.json",
             "TOKEN": "${env:TOKEN}",

@@ -10,9 +10,15 @@ MIN_EMBEDDED = 6
 
 _SECRET_KEY = re.compile(
     r"(token|secret|passw(or)?d|passphrase|credentials?|cookie|authorization|api.?key|(access|private).?key"
-    r"|(^|[^a-z])(key|pwd|pass|pat|auth|dsn))([^a-z]*(value|\d+))?$",
+    r"|webhook(.?url)?|(^|[^a-z])(key|pwd|pass|pat|auth|dsn))([^a-z]*(value|\d+))?$",
     re.IGNORECASE,
 )
+# With a word after it, as in API_TOKEN_PROD, a key is often not a secret's, so the value must look like one too.
+_QUALIFIED_KEY = re.compile(
+    r"(token|secret|passw(or)?d|api.?key)[_.-](?!.*(url|uri|endpoint|file|path|dir|name|id|arn|type|header)$)",
+    re.IGNORECASE,
+)
+_GENERATED = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{8,}")
 _KNOWN_TOKEN = re.compile(
     r"(gh[pousr]_|github_pat_|glpat-|glsa_|sk-|xox[a-z]-|ntn_|sntry[su]_|AKIA|eyJ)[\w.-]{16,}"
 )
@@ -25,6 +31,7 @@ _PAIR = re.compile(r"([\w.-]+)(=|: *(?!//))(.+)", re.DOTALL)
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)([^/\s]+)(?=@)")
 _MEMBER = re.compile(r'("([\w.-]+)" *: *")([^"\\]+)')
 _PARAMETER = re.compile(r"([?&;]([\w.-]+)=)([^&;#]+)")
+_CONNECTION_PASSWORD = re.compile(r"((?:^|\s)(?:password|pwd) ?= ?)([^;\s]+)", re.IGNORECASE)
 
 
 def secret_name(server: str, key: str) -> str:
@@ -56,7 +63,8 @@ class SecretMover:
         if not isinstance(value, str):
             return value
         scheme = _SCHEME.match(value)
-        suspect = scheme or (_SECRET_KEY.search(key) and not _HARMLESS.fullmatch(value))
+        is_named = _SECRET_KEY.search(key) or (_QUALIFIED_KEY.search(key) and _GENERATED.fullmatch(value))
+        suspect = scheme or (is_named and not _HARMLESS.fullmatch(value))
         if (suspect or value in self._known) and value and "${" not in value:
             kept = scheme[0] if scheme else ""
             return kept + self._reference(key, value.removeprefix(kept))
@@ -77,6 +85,7 @@ class SecretMover:
 
         text = _URL_PASSWORD.sub(lambda found: found[1] + self._reference("password", found[2]), text)
         text = _PARAMETER.sub(parameter, text)
+        text = _CONNECTION_PASSWORD.sub(lambda found: found[1] + self._reference("password", found[2]), text)
         text = _MEMBER.sub(lambda found: found[1] + self._value(found[2], found[3]), text)
         if text in self._known or _KNOWN_TOKEN.fullmatch(text):
             return self._reference(key, text)
