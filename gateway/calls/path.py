@@ -14,6 +14,7 @@ from gateway.calls.call import Call, Missing, Outcome
 from gateway.calls.reply import Reply
 from gateway.errors import Refusal, ToolError, Unauthenticated, UnknownTool
 from gateway.features import Feature
+from gateway.wire.case import lookalike_argument
 
 if TYPE_CHECKING:
     from gateway.host import Host
@@ -123,6 +124,8 @@ class CallPath:
             why = f"({decision.rule})" + (f": {decision.reason.rstrip('.')}" if decision.reason else "")
             message = f"Policy denies this call {why}. Change the arguments, or ask an operator."
             raise Refusal(message, rule=decision.rule)
+        if verdict.decision is None and tool.is_backend:
+            _refuse_lookalikes(call)
 
     async def _perform(self, call: Call) -> Reply:
         outcome: Outcome = "cancelled"
@@ -163,6 +166,14 @@ class CallPath:
                 observer(call)
             except Exception:
                 log.exception("An observer of %s failed", call.id)
+
+
+def _refuse_lookalikes(call: Call) -> None:
+    """A condition has judged `index`, and the backend might read `Index`."""
+    if pair := lookalike_argument(call.arguments, call.tool.definition.get("inputSchema")):
+        call.decision = "deny"
+        message = f"The argument {pair[0]!r} could be taken for {pair[1]!r}. Spell it as the schema does."
+        raise Refusal(message, "invalid", rule="argument in another case")
 
 
 def _outcome(reply: Reply) -> Outcome:

@@ -1,12 +1,14 @@
 """Finds out who sent a request. The token is the identity."""
 
+import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from starlette.requests import HTTPConnection
 
 from gateway.access.caller import Caller
 from gateway.access.failed_logins import STRANGER, FailedLogins
-from gateway.access.oidc.resource import METADATA_PATH
+from gateway.access.oidc.resource import METADATA_PATH, expiry_of
 from gateway.access.oidc.settings import OIDC
 from gateway.console.sessions import Sessions, comes_from_console
 from gateway.errors import Refusal, ToolError, Unauthenticated
@@ -53,6 +55,14 @@ async def authenticate(request: HTTPConnection) -> Caller:
     except Refusal as refusal:
         host.record(STRANGER, "authenticate", {}, refusal, source_ip)
         raise
+
+
+def lapse_check(host: "Host", authorization: str) -> Callable[[], bool]:
+    """For a stream: says whether the token that `identify` accepted has since expired or been replaced."""
+    token = authorization.partition(" ")[2].strip()
+    if (expiry := expiry_of(token)) is not None:
+        return lambda: time.time() >= expiry
+    return lambda: host.callers.holder(token) is None
 
 
 def challenge(host: "Host", problem: Unauthenticated) -> str:

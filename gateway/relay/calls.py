@@ -2,6 +2,7 @@
 
 import asyncio
 
+from gateway.backends.bridge import ROUND_KEYS
 from gateway.backends.targets import BackendTool, Item, Subscription
 from gateway.calls.call import Call, Missing, Tool
 from gateway.calls.reply import PROBLEM_KEY, Reply
@@ -11,6 +12,7 @@ from gateway.relay.exchange import Exchange
 from gateway.relay.listeners import Listener
 from gateway.relay.listings import needs_wrapping
 from gateway.wire import eras, messages
+from gateway.wire.case import lookalike
 from gateway.wire.headers import check_mirrors
 from gateway.wire.json import Json, decode, encode
 from gateway.wire.messages import RpcError
@@ -153,6 +155,9 @@ async def _run(exchange: Exchange, tool: Tool, arguments: Json) -> Reply:
     call = Call(relay.host, exchange.caller, tool, arguments, exchange.source_ip)
     call.peer = exchange
     extra = {key: value for key, value in message.params.items() if key not in _OWN_PARAMS}
+    if extra and (pair := lookalike(extra, _OWN_PARAMS | ROUND_KEYS)):
+        problem = f"`params.{pair[0]}` could be taken for `params.{pair[1]}`. Leave it out."
+        raise RpcError(messages.INVALID_PARAMS, problem, status=400)
     if message.meta and (meta := eras.own_meta(message.meta)):
         extra["_meta"] = meta
     if "requestState" in extra:

@@ -163,17 +163,17 @@ class Relay:
         if scope["method"] == "DELETE":
             self.sessions.end(session)
         else:
-            await self._hold_stream(session, responder)
+            await self._hold_stream(session, headers, responder)
         await responder.finish(b"")
 
-    async def _hold_stream(self, session: Session, responder: Responder) -> None:
+    async def _hold_stream(self, session: Session, headers: RawHeaders, responder: Responder) -> None:
         session.close_stream()
         closed = session.stream_closed = asyncio.Event()
         session.stream, session.had_stream, responder.can_stream = responder, True, True
         responder.open_stream()
         responder.watch(closed.set)
         try:
-            with self.listeners.attending(session.listener):
+            with self.listeners.attending(session.listener, headers):
                 await closed.wait()
         finally:
             if session.stream is responder:

@@ -1,13 +1,14 @@
 """Tells listening clients of changes, and only of those that they can see."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from gateway.access.caller import Caller
 from gateway.backends.targets import Subscription
+from gateway.http.identity import lapse_check
 from gateway.relay.listings import Listings, View
 from gateway.wire.json import Json
 
@@ -41,7 +42,8 @@ class Listener:
 class Listeners:
     def __init__(self, host: "Host", listings: Listings) -> None:
         self._host, self._listings = host, listings
-        self._listening: list[Listener] = []
+        self._listening: list[tuple[Listener, Callable[[], bool]]] = []
+        """Each with a check of whether the token that opened its stream has lapsed."""
         self._due: asyncio.TimerHandle | None = None
         host.tools.watch(self._changed)
         host.callers.on_barred(self.close_barred)
@@ -50,13 +52,14 @@ class Listeners:
         return len(self._listening)
 
     @contextmanager
-    def attending(self, listener: Listener) -> Iterator[None]:
-        self._listening.append(listener)
+    def attending(self, listener: Listener, headers: Mapping[bytes, bytes]) -> Iterator[None]:
+        entry = (listener, lapse_check(self._host, headers[b"authorization"].decode("latin-1")))
+        self._listening.append(entry)
         try:
             self.update(listener)
             yield
         finally:
-            self._listening.remove(listener)
+            self._listening.remove(entry)
 
     def update(self, listener: Listener) -> None:
         for kind in listener.kinds:
@@ -68,12 +71,12 @@ class Listeners:
                 listener.push(f"notifications/{kind}/list_changed", {})
 
     def close_barred(self) -> None:
-        for listener in self._listening:
-            if self._host.callers.bar(listener.caller):
+        for listener, has_lapsed in self._listening:
+            if self._host.callers.bar(listener.caller) or has_lapsed():
                 listener.close()
 
     def close_all(self) -> None:
-        for listener in self._listening:
+        for listener, _ in self._listening:
             listener.close()
 
     def _changed(self) -> None:
@@ -82,5 +85,5 @@ class Listeners:
 
     def _update_all(self) -> None:
         self._due = None
-        for listener in self._listening:
+        for listener, _ in self._listening:
             self.update(listener)

@@ -124,7 +124,7 @@ async def listen(exchange: Exchange) -> bytes:
             granted["resourceSubscriptions"] = list(listener.subscriptions)
         acknowledged = True
         push("notifications/subscriptions/acknowledged", {"notifications": granted})
-        with relay.listeners.attending(listener):
+        with relay.listeners.attending(listener, exchange.headers):
             await closed.wait()
     finally:
         listener.unsubscribe_all()

@@ -81,6 +81,15 @@ class Oidc:
         return caller
 
 
+def expiry_of(token: str) -> float | None:
+    """Of a JWT that has been verified. None for any other token."""
+    if token.count(".") != 2:
+        return None
+    import jwt
+
+    return float(jwt.decode(token, options={"verify_signature": False})["exp"])
+
+
 def name_of(claims: Json, settings: OidcSettings) -> str:
     wanted = [settings.name_claim] if settings.name_claim else ["preferred_username", "email"]
     name = next((str(value) for claim in wanted if (value := _claim(claims, claim))), claims["sub"])

@@ -40,6 +40,8 @@ def gateway(start_gateway):
         "bare": scripted("fracta-list", "s.echo", "only_here", prefix=False),
     }
     roles = {"user": {"extends": "agent", "allow": ["s.*"], "deny": ["s.die", "s.secret_*"]}}
+    closed = {"tool": "s.routed", "when": "has(args.zone) && args.zone == 'closed'"}
+    roles["zoned"] = {"allow": ["s.*"], "deny": [closed]}
     return start_gateway({"servers": servers, "roles": roles, "http": {"max_body": "200KB"}})
 
 
@@ -276,3 +278,31 @@ def test_our_own_schemas_suit_every_client(gateway):
 
 def test_an_agents_whole_list_is_small(gateway):
     assert len(json.dumps(gateway.caller("plain-agent").tools())) < 30_000
+
+
+@pytest.mark.parametrize("revision", ["2025-11-25", MODERN])
+@pytest.mark.parametrize(
+    "twin", [{"Name": "die"}, {"ARGUMENTS": {}}, {"argument\u017f": {}}, {"RequestState": "x"}]
+)
+def test_a_parameter_that_a_backend_could_take_for_a_checked_one_is_refused(gateway, user, revision, twin):
+    params = {"name": "s.echo", "arguments": {"tag": "twinned"}}
+    assert "could be taken for" in request(user, "tools/call", params | twin, revision).error["message"]
+    assert "twinned" not in gateway.call("s.state")["started"]
+    passed = request(user, "tools/call", {"name": "s.echo", "vendor": 1}, revision).result
+    assert '"vendor":1' in passed["structuredContent"]["request"]
+
+
+def test_an_argument_in_another_case_cannot_slip_past_a_condition(gateway):
+    client = gateway.caller("zoned", "zoned")
+    assert client.call("s.routed", zone="open", Other=1)["tool"] == "routed"
+    for arguments in ({"zone": "open", "Zone": "closed"}, {"ZONE": "closed"}):
+        with pytest.raises(ToolError, match="could be taken for 'zone'"):
+            client.call("s.routed", **arguments)
+    assert [row["decision"] for row in gateway.audit("caller = 'zoned'")] == ["allow", "deny", "deny"]
+
+
+def test_a_replaced_token_loses_its_stream(gateway):
+    client = gateway.caller("rotated", "user")
+    stream = begin(client, headers=wire_client.open_session(client), verb="GET").getresponse()
+    gateway.call("token_create", name="rotated", role="user", replace=True)
+    assert b"data:" not in stream.read()

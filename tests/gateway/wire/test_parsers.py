@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.wire import headers, sse
+from gateway.wire.case import lookalike_argument
 from gateway.wire.json import decode, encode
 from gateway.wire.messages import RpcError, parse_inbound
 
@@ -79,3 +80,9 @@ def test_only_lines_past_the_limit_are_lost(lines, places):
 def test_any_text_survives_as_a_header(text):
     sent = headers.encode_value(text)
     assert sent.isascii() and sent.isprintable() and headers.decode_value(sent.encode()) == text
+
+
+def test_lookalike_arguments_are_found_at_any_depth_and_free_form_keys_are_left():
+    schema = {"properties": {"env": {}, "a": {}, "A": {}, "steps": {"items": {"properties": {"kind": {}}}}}}
+    assert lookalike_argument({"a": 1, "A": 2, "env": {"proxy": 1, "PROXY": 2}, "more": 3}, schema) is None
+    assert lookalike_argument({"steps": [1, {"kind": 1}, {"\u212aind": 2}]}, schema) == ("\u212aind", "kind")

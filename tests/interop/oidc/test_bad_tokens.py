@@ -10,6 +10,10 @@ import httpx2
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
+
+from tests.wire_client import MODERN, begin, framed, open_session
 
 KEY, OTHER_KEY = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
 
@@ -119,6 +123,22 @@ def test_a_persons_children_lose_what_the_person_loses(gateway, post, token):
     assert gateway.call("token_revoke", name="lee") == {"revoked": ["lee-child"], "blocked": ["lee"]}
     gateway.call("caller_unblock", name="lee")
     assert (post(token(sub="lee")).status_code, post(child).status_code) == (200, 401)
+
+
+def test_streams_of_every_kind_end_when_their_token_expires(gateway, token):
+    expiry = time.time() + 8
+    client = gateway.client(token(sub="brief", exp=expiry))
+    listening = framed("subscriptions/listen", {"notifications": {"toolsListChanged": True}}, MODERN)
+    streams = [begin(client, headers=open_session(client), verb="GET"), begin(client, *listening)]
+    address, bearer = gateway.url.replace("http", "ws"), {"Authorization": f"Bearer {client.token}"}
+    with connect(f"{address}/api/v1/events", additional_headers=bearer, proxy=None) as events:
+        for stream in streams:
+            response = stream.getresponse()
+            assert response.status == 200 and response.read()
+            assert time.time() >= expiry
+        with pytest.raises(ConnectionClosed, match="has ended"):
+            while True:
+                events.recv(30)
 
 
 def test_unknown_keys_cannot_flood_the_provider_and_its_outage_spares_known_ones(post, provider, token):
