@@ -11,6 +11,7 @@ from gateway.wire.json import Json, decode, encode
 REQUEST = "fracta:approval:"
 BY_CALL = "fracta:approval-for:"
 BY_USER = "fracta:approvals-of:"
+NEXT_ROUND = "fracta:approval-round:"
 RECENT = "fracta:approvals"
 HEAD_START = 3
 """Seconds for which an approval is kept for the newest waiter: an older one's client may have timed out."""
@@ -114,6 +115,14 @@ class ApprovalBook:
         """Its status, and who decided with what note. Only one claim ever gets `approved`."""
         status, by, note = await self._claim(args=[request_id, waiter, time.time()])
         return status, by, note
+
+    async def keep_for_next_round(self, call: str, by: str, life: float) -> None:
+        await self._state.set(NEXT_ROUND + call, by, px=_milliseconds(life))
+
+    async def claim_next_round(self, call: str) -> str | None:
+        """Who approved the call that this round continues. Only one claim gets a name."""
+        by: Any = await self._state.getdel(NEXT_ROUND + call)
+        return None if by is None else str(by)
 
     async def get(self, request_id: str) -> Entry | None:
         fields: Any = await self._state.hgetall(REQUEST + request_id)

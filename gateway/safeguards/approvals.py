@@ -11,8 +11,10 @@ from pydantic import Field
 
 from gateway.access.caller import Caller
 from gateway.access.policy import Decision, facts_of
+from gateway.backends.bridge import ROUND_KEYS
 from gateway.calls.builtin import tool
 from gateway.calls.call import Call
+from gateway.calls.reply import Reply
 from gateway.errors import Refusal, ToolError
 from gateway.events import Event
 from gateway.host import Host
@@ -37,6 +39,10 @@ class Approvals:
         self._decided = asyncio.Event()
 
     async def obtain(self, call: Call) -> None:
+        if not ROUND_KEYS.isdisjoint(call.extra):
+            call.approved_by = await self.book.claim_next_round(_fingerprint(call))
+            if call.approved_by:
+                return None
         deadline = time.monotonic() + self._host.settings[APPROVALS].wait
         request_id, reports = await self._request(call), 0
         while True:
@@ -54,14 +60,17 @@ class Approvals:
             with suppress(TimeoutError):
                 await asyncio.wait_for(decided.wait(), min(HEARTBEAT, deadline - time.monotonic()))
 
+    async def carry_over(self, call: Call, by: str, reply: Reply) -> Reply:
+        """The backend has asked a question instead of acting, so the approval passes to the answer."""
+        await self.book.keep_for_next_round(_fingerprint(call), by, self._host.settings[APPROVALS].expires)
+        return reply
+
     async def _request(self, call: Call) -> str:
         """Joins the open request for this exact call, as a retry does, or makes one."""
         host, caller, settings = self._host, call.caller, self._host.settings[APPROVALS]
-        exact = encode([caller.identity.id, call.tool.name, _in_key_order(call.arguments)])
-        fingerprint = hmac.digest(host.secrets.key_for("approvals"), exact, "sha256").hex()
         request = _described(call)
         found = await self.book.open(
-            request, fingerprint, caller.root.id, call.id, settings.expires, settings.max_pending
+            request, _fingerprint(call), caller.root.id, call.id, settings.expires, settings.max_pending
         )
         if found is None:
             message = (
@@ -74,6 +83,11 @@ class Approvals:
                 shown |= {"arguments": None, "truncated": True}
             await host.events.publish("approval.requested", shown, about=caller)
         return found
+
+
+def _fingerprint(call: Call) -> str:
+    exact = encode([call.caller.identity.id, call.tool.name, _in_key_order(call.arguments)])
+    return hmac.digest(call.host.secrets.key_for("approvals"), exact, "sha256").hex()
 
 
 def _decision(call: Call, caller: Caller) -> Decision:
@@ -155,6 +169,12 @@ async def approvals(host: Host) -> AsyncIterator[Approvals]:
 
 def await_approval(call: Call) -> Awaitable[None] | None:
     return call.use(Approvals).obtain(call) if call.decision == "ask" else None
+
+
+def carry_approval_over(call: Call, reply: Reply) -> Awaitable[Reply] | None:
+    if call.approved_by is None or not reply.wants_input:
+        return None
+    return call.use(Approvals).carry_over(call, call.approved_by, reply)
 
 
 async def wake_waiters(host: Host, _event: Event) -> None:

@@ -39,6 +39,7 @@ feature = Feature(
         Guard(50, pins.refuse_held),  # Again, since a definition can change while a call waits.
         Guard(60, limits.spend),
     ],
+    filters=[approvals.carry_approval_over],
     observers=[breakers.note_outcome],
     handlers=[
         Handler("alert.raised", webhooks.announce_alert),

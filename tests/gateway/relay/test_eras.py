@@ -33,7 +33,8 @@ def gateway(start_gateway, web):
         "newpipe": python_server(SDK_SERVER, era="modern"),
     }
     reader = {"allow": ["old.*"], "deny": ["old.resource:notes://day/*", "old.prompt:*"]}
-    return start_gateway({"servers": servers, "roles": {"reader": reader}})
+    roles = {"reader": reader, "asker": {"ask": ["new.round_question"]}}
+    return start_gateway({"servers": servers, "roles": roles, "approvals": {"wait": 0}})
 
 
 async def answer_ada(context, params):
@@ -205,3 +206,24 @@ def test_the_call_after_a_web_backends_restart_works(gateway, web):
     web.restart()
     for server in ("old", "new", "sse"):
         assert gateway.call(f"{server}.search", query="again") == {"found": "again"}
+
+
+def test_one_approval_covers_a_question_and_its_answer_once(gateway):
+    client = gateway.caller("asker", "asker")
+
+    def send(**more):
+        params = {"name": "new.round_question", **more}
+        return wire_client.request(
+            client, "tools/call", params, MODERN, capabilities={"elicitation": {}}
+        ).result
+
+    gateway.call(
+        "approval_decide", id=send()["_meta"]["io.fracta/problem"]["approval_id"], decision="approve"
+    )
+    answer = {
+        "requestState": send()["requestState"],
+        "inputResponses": {"who": {"action": "accept", "content": {"name": "Ada"}}},
+    }
+    assert send(**answer, arguments={"other": 1})["isError"]
+    assert send(**answer)["content"][0]["text"] == "Ada with state"
+    assert "needs a person's approval" in send(**answer)["content"][0]["text"]
