@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Mapping
 from functools import cache, lru_cache
+from itertools import product
 from types import ModuleType
 from typing import Any
 
@@ -22,6 +23,7 @@ _FIELDS = {
 _VARIABLES = ("args", *_FIELDS)
 _TYPES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint")
 _NAMESPACES = ("base64", "lists", "math", "optional", "sets", "strings")
+_RECEIVERS = ("", "''.", "[].", "optional.", "optional.of(1).", "timestamp('2000-01-01T00:00:00Z').")
 _LITERAL = re.compile(r"""\b[rR]("{3}|'{3}|"|').*?\1|("{3}|'{3}|"|')(?:\\.|.)*?\2|//[^\n]*""", re.DOTALL)
 _BINDING = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|filter|map)\s*\(\s*(\w+)")
 
@@ -46,6 +48,11 @@ class Condition:
             if name.rpartition(".")[2] in called and name != "contains"
         }
         self._results: dict[bytes, object] = {}
+
+    def unknown_functions(self) -> list[str]:
+        called = (name for name in self._program.functions() if name.isidentifier() and name[0] != "_")
+        known = {name.rpartition(".")[2] for name in self._functions}
+        return [name for name in called if name.rpartition(".")[2] not in known and not _is_built_in(name)]
 
     def __call__(self, facts: Mapping[str, Mapping[str, Any]]) -> object:
         needed = {
@@ -73,6 +80,19 @@ def _library(name: str) -> ModuleType:
     if "cel" not in sys.modules and (package := importlib.util.find_spec("cel")):
         sys.modules["cel"] = importlib.util.module_from_spec(package)
     return importlib.import_module(f"cel.{name}")
+
+
+@cache
+def _is_built_in(function: str) -> bool:
+    """The evaluator has no list of its functions, and complains differently of one that it lacks."""
+    for receiver, arguments in product(_RECEIVERS, ("", "''", "'', ''")):
+        try:
+            _library("cel").compile(f"{receiver}{function}({arguments})").execute({})
+        except Exception as error:  # noqa: BLE001 - any other complaint is about the arguments
+            if "Undefined" in str(error):
+                continue
+        return True
+    return False
 
 
 def _fields_read(variable: str, code: str) -> tuple[str, ...] | None:

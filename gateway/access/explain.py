@@ -7,7 +7,7 @@ from gateway.access.callers import find_caller
 from gateway.access.policy import Policy, facts_of
 from gateway.access.replay import Draft, Edited
 from gateway.calls.builtin import BuiltinTool, tool
-from gateway.calls.call import Call, Tool
+from gateway.calls.call import Call, Missing, Tool
 from gateway.errors import ToolError
 from gateway.settings.validation import suggestion
 from gateway.wire.json import Json
@@ -55,7 +55,7 @@ async def policy_who(call: Call, tool: ToolName) -> Json:
     """Lists the roles and callers that may call a tool. `conditional` means that it depends on the call."""
     host, policy = call.host, call.host.policy
     target = await host.find(tool)
-    if host.tools.get(target.name) is None:
+    if isinstance(target, Missing):
         names = (each.name for each in host.tools.all())
         raise ToolError(f"There is no tool {tool[:200]!r}. {suggestion(tool, names)}", "not_found")
     roles = [_holder_of(role, policy) for role in policy.roles]

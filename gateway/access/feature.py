@@ -1,6 +1,6 @@
 """The tools, routes and upkeep of identity, policy and secrets."""
 
-from gateway.access import callers, explain, failed_logins, replay, secret_tools, token_tools
+from gateway.access import callers, doubts, explain, failed_logins, replay, secret_tools, token_tools
 from gateway.access.oidc import resource
 from gateway.access.oidc.settings import OIDC
 from gateway.toolkit.feature import Feature, Host, Job
@@ -33,7 +33,7 @@ feature = Feature(
     services=[resource.oidc, failed_logins.failed_logins],
     sections=[OIDC],
     jobs=[Job(3600, forget_labels), Job(failed_logins.PERIOD, failed_logins.close_period, everywhere=True)],
-    checks=[secret_tools.findings, resource.findings],
+    checks=[doubts.findings, secret_tools.findings, resource.findings],
     routes=resource.ROUTES,
     authenticate=resource.authenticate,
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gateway.access.doubts import doubts
 from gateway.settings.model import Settings
 from gateway.toolkit.feature import Call, Event, FileProblems, Host, Json, tool
 
@@ -30,7 +31,12 @@ async def gateway_apply(call: Call, dry_run: bool = False) -> Json:
             call.caller, "settings_change", {"changes": changes, "settings": host.settings_as_written.digest}
         )
         await host.backends.starting_up()
-    return {"changes": changes, "applied": not dry_run, "policy_version": host.policy.version}
+    return {
+        "changes": changes,
+        "applied": not dry_run,
+        "policy_version": host.policy.version,
+        "warnings": list(doubts(host, settings)),
+    }
 
 
 async def follow_other_replica(host: Host, event: Event) -> None:

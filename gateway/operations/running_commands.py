@@ -117,6 +117,8 @@ def apply(dry_run: bool, as_json: bool) -> None:
         for change in outcome["changes"]
     ]
     show(rows, ["setting", "change", "when"], empty="The settings are valid, and nothing changed.")
+    for warning in outcome["warnings"]:
+        note(f"Warning: {warning}")
 
 
 @click.command()

@@ -278,3 +278,19 @@ def test_a_breaker_opens_on_faults_and_closes_after_one_good_probe(gateway, back
     assert sorted(probes) == ["timeout", "unavailable", "unavailable"] and state() == "open"
     eventually(lambda: state() == "half-open")
     assert gateway.call("slow.browse") and state() == "closed"
+
+
+def test_rules_that_seem_mistyped_are_reported_and_sound_ones_are_not(gateway, configure):
+    sound = ["*.delete_*", "bank.drop_*", "bank.pay", "bank.prompt:x", "down.anything", "token_create"]
+    mistyped = ["bank.pey", "bank__pay", "pay", "bnak.*", {"when": "args.to.startWith('x')"}]
+    conditions = [{"when": "args.to.lowerAscii().startsWith('x') || size(args.to) > int('1')"}]
+    servers = gateway.settings["servers"] | {"down": {"command": "no-such-command"}}
+    applied = configure(
+        roles=ROLES | {"wary": {"deny": sound + conditions, "ask": mistyped}}, servers=servers
+    )
+    wanted = ["Did you mean 'bank.pay'", "as 'bank.pay'", "as 'bank.pay'", "no server 'bnak'", "'startWith'"]
+    for warning, words in zip(applied["warnings"], wanted, strict=True):
+        assert warning.startswith("roles.wary.ask") and words in warning
+    findings = gateway.call("gateway_check")["findings"]
+    assert [each["detail"] for each in findings if each["name"] == "policy"] == applied["warnings"]
+    assert gateway.call("policy_who", tool="down.anything")["roles"][0]["name"] == "admin"

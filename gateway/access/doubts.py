@@ -1,0 +1,46 @@
+"""Finds rules that are valid, and probably do not do what their author meant."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from gateway.access.conditions import compile_condition
+from gateway.access.policy import EFFECTS, name_matcher
+from gateway.features import Finding
+from gateway.settings.model import Settings
+from gateway.settings.validation import suggestion
+
+if TYPE_CHECKING:
+    from gateway.host import Host
+
+
+def doubts(host: "Host", settings: Settings) -> Iterator[str]:
+    for name, role in settings.roles.items():
+        for effect in EFFECTS:
+            for rule in getattr(role, effect):
+                place = f"roles.{name}.{effect}"
+                if effect != "allow" and (problem := _unmatched(host, settings, rule.tool)):
+                    yield f"{place}: {rule.tool!r} matches no tool, so it stops nothing. {problem}"
+                for function in compile_condition(rule.when).unknown_functions() if rule.when else ():
+                    yield f"{place}: CEL has no function {function!r}, so calls of {rule.tool} are denied. Mend it."
+
+
+def _unmatched(host: "Host", settings: Settings, pattern: str) -> str | None:
+    """A wildcard may be there for tools to come, and a server that is down has no list to check."""
+    server, dot, rest = pattern.partition(".")
+    backend = host.backends.get(server)
+    if {"*", "?"} & set(server) or any(name_matcher(pattern)(tool.name) for tool in host.tools.all()):
+        return None
+    if dot and (backend or server in settings.servers):
+        if not (backend and backend.offer.known) or {"*", "?", ":"} & set(rest):
+            return None
+    elif dot and {"*", "?"} & set(rest):
+        return f"There is no server {server!r}. Check its name: fracta servers"
+    tools = host.tools.all()
+    if meant := host.tools.resolve(pattern) or next((t for t in tools if t.local_name == pattern), None):
+        return f"Rules know that tool as {meant.name!r}."
+    return suggestion(pattern, [tool.name for tool in tools if tool.server == server or not backend])
+
+
+async def findings(host: "Host") -> list[Finding]:
+    found = [Finding("policy", False, doubt) for doubt in doubts(host, host.settings)]
+    return found or [Finding("policy", True, "no rule seems mistyped")]
