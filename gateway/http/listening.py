@@ -33,6 +33,26 @@ class Protocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast("asyncio.Transport", Corked(transport))
+        self._look_again((None, True))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._next_look.cancel()
+        super().connection_lost(exc)
+
+    def _look_again(self, state: object) -> None:
+        self._next_look = self.loop.call_later(self.timeout_keep_alive, self._close_if_stuck, state)
+
+    def _close_if_stuck(self, before: object) -> None:
+        """Uvicorn waits for ever for a request to arrive whole, so strangers could hold every connection."""
+        if self not in self.connections:  # It has become a WebSocket.
+            return
+        cycle = self.cycle
+        is_between_requests = cycle is None or cycle.response_complete
+        state = (cycle, is_between_requests)
+        if state == before and (is_between_requests or cycle.more_body):
+            self.transport.close()
+        else:
+            self._look_again(state)
 
 
 def bind(project: Project, settings: Settings) -> socket.socket:
