@@ -177,6 +177,32 @@ def test_labels_follow_data_through_windows_children_and_mail(gateway):
     assert not may_send(clerk)
 
 
+def test_labels_travel_with_a_table(gateway):
+    giver, taker = gateway.caller("giver", "analyst"), gateway.caller("taker", "analyst")
+    giver.call("bank.browse")
+    giver.call("table_fetch", name="paid", tool="bank.pay", arguments={"amount": 2})
+    assert outcome(taker.call, "bank.send", text="before") == "ok"
+    giver.call("table_share", name="paid", to="taker")
+    assert taker.call("table_query", sql="SELECT amount FROM paid")["rows"] == [{"amount": 2}]
+    assert "needs a person's approval" in str(refusal(taker, "bank.send", text="after"))
+
+
+def test_revoking_a_caller_ends_its_schedules(gateway, backend):
+    def schedules():
+        return [each["name"] for each in gateway.call("schedule_list")["schedules"]]
+
+    through_schedule(gateway, gateway.caller("leaver", "analyst"), {"index": "ticking"})
+    eventually(lambda: backend.calls(index="ticking"), 90)
+    assert "ticking" in schedules()
+    gateway.call("token_revoke", name="leaver")
+    eventually(lambda: "ticking" not in schedules())
+    calls = len(backend.calls(index="ticking"))
+    through_schedule(gateway, gateway.caller("stayer", "analyst"), {"index": "still-ticking"})
+    eventually(lambda: len(backend.calls(index="still-ticking")) >= 2, 90)
+    assert len(backend.calls(index="ticking")) == calls
+    gateway.call("token_revoke", name="stayer")
+
+
 def test_explain_and_who_agree_with_what_is_decided(gateway):
     said = gateway.cli("policy", "explain", "bank.search", '{"index": "hr-1"}', "--role", "analyst").stdout
     assert said.splitlines() == [

@@ -1,5 +1,6 @@
 """Parts that hang or fill up, rather than die."""
 
+import asyncio
 import contextlib
 import os
 import signal
@@ -118,3 +119,17 @@ def test_on_a_full_disk_calls_are_refused_and_afterwards_all_is_well(tmp_path):
         assert "unrecordable" not in reached
         assert reached.count("filling") == len(gateway.audit("tool = 's.echo' AND decision = 'allow'"))
         assert gateway.call("audit_verify")["ok"]
+
+
+def test_a_tool_that_takes_35_seconds_completes_for_clients_of_both_eras(gateway):
+    results = {}
+
+    async def call(mode):
+        async with gateway.sdk(mode=mode) as client:
+            results[mode] = (await client.call_tool("s.sleep", {"seconds": 35})).structured_content["tool"]
+
+    async def both():
+        await asyncio.gather(call("legacy"), call("auto"))
+
+    asyncio.run(both())
+    assert results == {"legacy": "sleep", "auto": "sleep"}
