@@ -63,7 +63,7 @@ def main() -> None:
         sample = measure_recording(Path(scratch) / "sample")
         with Gateway(Path(scratch) / "gateway") as gateway, duckdb.connect() as bare:
             folder = gateway.home / "audit"
-            generate_archives(sample, folder)
+            generate_archives(sample, folder, ROWS)
             bare.execute("SET enable_progress_bar = false")
             bare.execute(f"CREATE VIEW audit AS FROM read_parquet('{folder}/*.parquet')")
             print(f"{ROWS:,} rows; audit_query over HTTP, and bare DuckDB on an open connection")
@@ -116,16 +116,16 @@ def measure_recording(folder: Path) -> Path:
     return sample
 
 
-def generate_archives(sample: Path, folder: Path) -> None:
+def generate_archives(sample: Path, folder: Path, rows: int) -> None:
     """Rows shaped like the sample's, whose MACs are random: they are for querying, not for verifying."""
     with duckdb.connect() as database:
         database.execute("SET enable_progress_bar = false")
         database.execute(f"CREATE TABLE template AS {segment_rows([sample])}")
-        for first in range(0, ROWS, ROWS_PER_ARCHIVE):
+        for first in range(0, rows, ROWS_PER_ARCHIVE):
             path = folder / f"generated-{first:012}.{stamp(time.time())}.parquet"
             database.execute(
                 f"COPY ({_VARIED}) TO '{path}' (COMPRESSION zstd, COMPRESSION_LEVEL 1)",
-                {"first": first, "last": min(first + ROWS_PER_ARCHIVE, ROWS)},
+                {"first": first, "last": min(first + ROWS_PER_ARCHIVE, rows)},
             )
 
 

@@ -11,7 +11,7 @@ from catalog.shelf import Shelf, project_entries, shipped_entries
 from gateway.toolkit.feature import Call, Host, Json, ToolError, tool
 
 
-@tool(read_only=True)
+@tool(roles=["auditor"], read_only=True)
 async def catalog_list(call: Call, query: Annotated[str, "Words that an entry must mention"] = "") -> Json:
     """List the known servers that `server_enrol` can add, with their options, secrets and read-only tools.
     `stores` names the data behind the servers that were made from them.

@@ -10,6 +10,7 @@ from redis import RedisError
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from gateway.access.failed_logins import STRANGER, FailedLogins
 from gateway.access.oidc.provider import discover
 from gateway.access.oidc.resource import Oidc
 from gateway.access.oidc.settings import OIDC, OidcSettings
@@ -17,7 +18,6 @@ from gateway.access.oidc.signin import PATIENCE, SignIn
 from gateway.access.oidc.verifier import KEYS_FRESH_FOR
 from gateway.api.calling import source_ip
 from gateway.console.sessions import Sessions, cookie_name, is_secure
-from gateway.http.identity import STRANGER
 from gateway.toolkit.feature import Caller, Host, Refusal, ToolError
 
 START, CALLBACK = "/console/oidc", "/console/oidc/callback"
@@ -100,5 +100,7 @@ async def _person(request: Request) -> Caller:
 def _failure(request: Request, error: ToolError) -> Response:
     host: Host = request.app.state.host
     problem = str(error)[:300]
-    host.record(STRANGER, "authenticate", {}, Refusal(problem, rule=problem), source_ip(request))
+    host.use(FailedLogins).record(
+        STRANGER, "authenticate", {}, Refusal(problem, rule=problem), source_ip(request)
+    )
     return RedirectResponse(f"/#/sign-in?{urlencode({'problem': problem})}", 303)

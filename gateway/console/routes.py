@@ -1,16 +1,17 @@
 """Signing in and out. All else that the console does goes through the REST API."""
 
+import msgspec
 from redis import RedisError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from gateway.access.failed_logins import STRANGER, FailedLogins
 from gateway.api import problems
-from gateway.api.calling import endpoint, read_arguments, source_ip
+from gateway.api.calling import endpoint, source_ip
 from gateway.console import oidc
 from gateway.console.pages import static_file
 from gateway.console.sessions import SESSION_SECONDS, Sessions, cookie_name, is_secure
-from gateway.http.identity import STRANGER
 from gateway.toolkit.feature import Caller, Host, Refusal, ToolError
 
 SESSION = "/console/session"
@@ -23,11 +24,10 @@ async def ways_in(request: Request) -> Response:
 async def sign_in(request: Request) -> Response:
     host: Host = request.app.state.host
     try:
-        code = (await read_arguments(request, STRANGER, "authenticate")).get("code")
-        caller, cookie, csrf = await host.use(Sessions).open(str(code))
+        caller, cookie, csrf = await host.use(Sessions).open(_code_in(await request.body()))
     except (ToolError, RedisError) as error:
         if isinstance(error, Refusal):
-            host.record(STRANGER, "authenticate", {}, error, source_ip(request))
+            host.use(FailedLogins).record(STRANGER, "authenticate", {}, error, source_ip(request))
         return problems.of_error(host, error)
     host.record(caller, "console.sign_in", {}, source_ip=source_ip(request))
     response = JSONResponse({"csrf": csrf}, 201, {"Cache-Control": "no-store"})
@@ -40,6 +40,14 @@ async def sign_in(request: Request) -> Response:
         samesite="strict",
     )
     return response
+
+
+def _code_in(body: bytes) -> str:
+    """A malformed body is one more wrong code."""
+    try:
+        return msgspec.json.decode(body, type=dict[str, str]).get("code", "")
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return ""
 
 
 async def who(_: Request, caller: Caller) -> Response:

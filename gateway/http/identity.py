@@ -53,7 +53,7 @@ async def authenticate(request: HTTPConnection) -> Caller:
     try:
         return host.use(Sessions).holder(request)
     except Refusal as refusal:
-        host.record(STRANGER, "authenticate", {}, refusal, source_ip)
+        host.use(FailedLogins).record(STRANGER, "authenticate", {}, refusal, source_ip)
         raise
 
 

@@ -181,7 +181,7 @@ async def wake_waiters(host: Host, _event: Event) -> None:
     host.use(Approvals).wake()
 
 
-@tool(read_only=True)
+@tool(roles=["auditor"], read_only=True)
 async def approval_list(
     call: Call,
     decided: Annotated[bool, "Include requests that were recently decided."] = False,

@@ -28,7 +28,7 @@ class Intent(msgspec.Struct, frozen=True):
     labels: tuple[str, ...] = ()
 
 
-@tool(roles=["agent"], read_only=True)
+@tool(roles=["agent", "auditor"], read_only=True)
 async def fracta_list(
     call: Call,
     limit: Annotated[int, Field(ge=1, le=10_000)] = 200,

@@ -9,7 +9,7 @@ async function arrive({ code, problem }) {
   session.set(null);
   location.replace(to("overview"));
   try {
-    if (problem) throw new Error(problem);
+    if (problem) throw new Error(`Signing in failed. ${problem}`);
     await (code ? signIn(code) : resume());
   } catch (error) {
     await resume();

@@ -1,8 +1,9 @@
 // The frame around every page.
 import { resume, session, signOut } from "./lib/api.js";
-import { follow, isLive, kinds, useAfterEvents } from "./lib/events.js";
+import { kinds, useAfterEvents } from "./lib/events.js";
 import { shortcuts } from "./lib/keys.js";
 import { route, to } from "./lib/route.js";
+import { follow, isLive } from "./lib/stream.js";
 import { theme, toggleTheme } from "./lib/theme.js";
 import { html, useEffect, useErrorBoundary } from "./lib/view.js";
 import { Agents } from "./pages/agents.js";
@@ -61,12 +62,11 @@ function Guarded({ page, ...props }) {
   return error ? html`<${Notice}>This page could not be shown: ${error.message}<//>` : html`<${page.view} ...${props} />`;
 }
 
-export function Shell() {
+function Frame() {
   const { page: id, query } = route.use();
   const page = PAGES.find((each) => each.id === id) ?? PAGES[0];
   const waiting = useWaiting();
   session.use();
-  useEffect(follow, []);
   useAfterEvents(kinds("settings.", "tools."), 5000, resume);
   useEffect(() => {
     const onKey = shortcuts(PAGES);
@@ -81,4 +81,10 @@ export function Shell() {
       <${Sidebar} page=${page} waitingCount=${waiting.count} />
       <main><${Guarded} key=${page.id} page=${page} query=${query} waiting=${waiting} /></main>
     </div>`;
+}
+
+/** Pages load once the stream is open, so that nothing happens unseen in between. */
+export function Shell() {
+  useEffect(follow, []);
+  return isLive.use() !== null && html`<${Frame} />`;
 }

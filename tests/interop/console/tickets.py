@@ -8,9 +8,9 @@ server = MCPServer("tickets")
 
 
 @server.tool()
-def disable_key(key_id: str, reason: str) -> dict[str, str]:
+def disable_key(key_id: int, reason: str) -> dict[str, str]:
     """Disables an access key."""
-    return {"disabled": key_id, "reason": reason}
+    return {"disabled": str(key_id), "reason": reason}
 
 
 def search(query: str) -> list[str]:

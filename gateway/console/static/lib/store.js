@@ -13,6 +13,7 @@ export function store(value) {
       const [, follow] = useState(value);
       useLayoutEffect(() => {
         followers.add(follow);
+        follow(value);
         return () => followers.delete(follow);
       }, []);
       return value;

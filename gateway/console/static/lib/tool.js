@@ -1,6 +1,22 @@
 import { call, may } from "./api.js";
 import { useAfterEvents } from "./events.js";
-import { useEffect, useState } from "./view.js";
+import { useEffect, useRef, useState } from "./view.js";
+
+/** Runs `work` on demand. Demands made meanwhile become one more run, so slow queries never pile up. */
+function oneAtATime(work) {
+  let isRunning = false;
+  let isDue = false;
+  return async () => {
+    isDue = true;
+    if (isRunning) return;
+    isRunning = true;
+    while (isDue) {
+      isDue = false;
+      await work();
+    }
+    isRunning = false;
+  };
+}
 
 /**
  * A reading tool's result, as `{data, error, isDenied, reload}`.
@@ -10,17 +26,19 @@ export function useTool(tool, args = {}, { after = () => false, pause = 1000 } =
   const question = JSON.stringify([tool, args]);
   const isDenied = !may(tool);
   const [answer, setAnswer] = useState({});
-  const [round, setRound] = useState(0);
-  const reload = () => setRound((count) => count + 1);
+  const ask = useRef();
+  const reload = () => void ask.current?.();
 
   useEffect(() => {
     if (isDenied) return;
     let isWanted = true;
-    call(tool, args)
-      .then((data) => ({ data }), (error) => ({ error }))
-      .then((outcome) => isWanted && setAnswer({ question, ...outcome }));
+    ask.current = oneAtATime(async () => {
+      const outcome = isWanted && (await call(tool, args).then((data) => ({ data }), (error) => ({ error })));
+      if (isWanted) setAnswer({ question, ...outcome });
+    });
+    reload();
     return () => (isWanted = false);
-  }, [question, round, isDenied]);
+  }, [question, isDenied]);
   useAfterEvents(after, pause, reload);
 
   return { ...(answer.question === question && answer), tool, isDenied, reload };

@@ -4,12 +4,13 @@ import { count, dollars } from "../lib/format.js";
 import { to } from "../lib/route.js";
 import { useTool } from "../lib/tool.js";
 import { asTree } from "../lib/tree.js";
-import { html } from "../lib/view.js";
+import { html, useState } from "../lib/view.js";
 import { Action, submitting, useAction } from "../parts/actions.js";
 import { Badge, Card, Choice, Empty, Facts, Heading, Loaded, Time } from "../parts/basics.js";
 import { Output } from "../parts/output.js";
 import { Table } from "../parts/table.js";
 
+const MAIL_PAGE = 1000;
 const CHANGING_TOOLS = ["fracta_set_intent", "fracta_inbox", "token_create"];
 const changesRoster = (event) =>
   kinds("agent.status", "breaker.", "caller.", "mail.")(event) ||
@@ -23,11 +24,15 @@ const MAIL_COLUMNS = [
 ];
 
 function Mail({ name }) {
+  const [start, setStart] = useState(0);
   const after = ({ kind, data }) => kind === "mail.sent" && data.to === name;
-  const mail = useTool("mail_list", { name, limit: 1000 }, { after });
+  const mail = useTool("mail_list", { name, after: start, limit: MAIL_PAGE }, { after });
   const none = html`<${Empty} title="No mail">Agents write to each other with <code>fracta_send</code>.<//>`;
+  const pager = html`
+    ${start > 0 && html`<button onClick=${() => setStart(0)}>Oldest</button>`}
+    ${mail.data?.truncated && html`<button onClick=${() => setStart(mail.data.messages.at(-1).id)}>Newer</button>`}`;
   return html`
-    <${Card} title="Mail" actions=${mail.data?.next && html`<span class="muted">The oldest ${mail.data.messages.length}</span>`}>
+    <${Card} title="Mail" actions=${pager}>
       <${Loaded} from=${mail}>${({ messages }) => html`<${Table} short rows=${messages.toReversed()} columns=${MAIL_COLUMNS} empty=${none} />`}<//>
     <//>`;
 }
@@ -54,7 +59,7 @@ function Agent({ agent, done }) {
       : kind !== "operator" && html`<${Action} tool="fracta_pause" args=${{ name }} done=${done}>Pause<//>`}
     ${kind === "agent" && html`<${Action} kind="danger" tool="fracta_kill" args=${{ name }} question=${question} done=${done}>Kill<//>`}`;
   const facts = {
-    Status: html`<${Badge} of=${status} /> ${agent.reason}`,
+    Status: html`<${Badge} of=${status} /> ${agent.detail}`,
     Intent: agent.intent,
     Role: agent.role,
     Runtime: agent.runtime,

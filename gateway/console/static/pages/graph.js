@@ -29,10 +29,10 @@ function Results({ text }) {
 
 /** The newest nodes of a label. Its name comes from the ontology, never from the address bar. */
 function Newest({ label: { label, key } }) {
-  const cypher = `MATCH (n:\`${label}\`) RETURN n[$key] AS key, n._source AS source, coalesce(n.text, n.description) AS text
+  const cypher = `MATCH (n:\`${label}\`) RETURN n[$key] AS key, n._source AS source, coalesce(n.text, n.description, n.kind, n.type) AS text
     ORDER BY n._updated_at DESC LIMIT 100`;
   const newest = useTool("graph_query", { cypher, params: { key } });
-  const columns = [[key, (row) => asText(row.key)], ["Text", (row) => asText(row.text), "wide"], ["Written by", (row) => row.source]];
+  const columns = [["Key", (row) => asText(row.key)], ["Text", (row) => asText(row.text), "wide"], ["Written by", (row) => row.source]];
   return html`
     <${Card} title="Newest ${label} nodes">
       <${Loaded} from=${newest}>${({ rows }) => html`<${Table} rows=${rows} columns=${columns} link=${(row) => nodeLink({ label, key: row.key })} />`}<//>
@@ -43,7 +43,9 @@ function Browse({ ontologies, name }) {
   const census = useTool("graph_query", { cypher: CENSUS });
   const labels = new Map(ontologies.flatMap((ontology) => ontology.labels.map((each) => [each.label, { ...each, ontology: ontology.name }])));
   function view({ rows }) {
-    const present = rows.filter(({ label }) => labels.has(label));
+    // What agents have found comes before what the gateway notes about its tools.
+    const isUpkeep = ({ label }) => labels.get(label).ontology === "tool-discovery";
+    const present = rows.filter(({ label }) => labels.has(label)).sort((one, other) => isUpkeep(one) - isUpkeep(other));
     if (!present.length) return html`<${Card}><${Empty} title="The graph is empty">Agents record facts with <code>graph_update</code>.<//><//>`;
     const chosen = labels.get(name) ?? labels.get(present[0].label);
     const choice = ({ label, nodes }) => html`

@@ -27,7 +27,7 @@ function valueOf(name, text, { type }) {
   }
 }
 
-export function RunForm({ strategy: { name, input_schema: { properties, required } } }) {
+export function RunForm({ strategy: { name, params: declared, input_schema: { properties, required } } }) {
   const [isBusy, attempt] = useAction();
   const run = (fields) =>
     attempt(async () => {
@@ -41,7 +41,7 @@ export function RunForm({ strategy: { name, input_schema: { properties, required
     });
   const field = ([param, schema]) => html`
     <label class="field">
-      <span><strong>${param}</strong> <span class="muted">${schema.type}${required.includes(param) && ", required"}</span></span>
+      <span><strong>${param}</strong> <span class="muted">${declared[param]?.type ?? schema.type}${required.includes(param) && ", required"}</span></span>
       <${Input} name=${param} schema=${schema} required=${required.includes(param)} />
       <small>${schema.description}</small>
     </label>`;

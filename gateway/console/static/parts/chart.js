@@ -30,7 +30,7 @@ function options(width, { series, bars, steps, unit = compact }) {
       { ...axis, size: 58, grid: { stroke: colour("line"), width: 1 }, values: (_, values) => values.map(unit), ...(bars && { incrs: WHOLE_STEPS }) },
     ],
     series: [
-      { label: steps ?? " ", value: (_, value) => (value == null ? "" : steps ? value : when(value)) },
+      { value: (_, value) => (value == null ? "" : steps ? `${steps} ${value}` : when(value)) },
       ...series.map((each) => drawn(each, { bars, unit })),
     ],
   };

@@ -12,8 +12,9 @@ function shortened(text) {
 
 function styles(isFlow) {
   const [text, muted, surface] = ["text", "muted", "surface"].map(colour);
-  const caption = { label: "data(caption)", "font-family": "Inter, sans-serif", "text-wrap": "wrap" };
-  const dot = { width: 18, height: 18, "background-color": "data(colour)", "text-valign": "bottom", "text-margin-y": 5 };
+  const caption = { label: "data(caption)", "font-family": "Inter, sans-serif", "text-wrap": "wrap", "line-height": 1.2 };
+  const backed = { "text-background-color": surface, "text-background-opacity": 1, "text-background-padding": 2 };
+  const dot = { ...backed, width: 18, height: 18, "background-color": "data(colour)", "text-valign": "bottom", "text-margin-y": 5 };
   const box = {
     shape: "round-rectangle", width: 170, height: 46, "text-valign": "center", "text-max-width": 156,
     "background-color": "data(colour)", "background-opacity": 0.1, "border-width": 1, "border-color": "data(colour)",
@@ -21,12 +22,11 @@ function styles(isFlow) {
   const arrow = {
     width: 1, color: muted, "font-size": 9, "curve-style": "bezier", "line-color": muted, "line-opacity": 0.6,
     "target-arrow-shape": "triangle", "target-arrow-color": muted, "arrow-scale": 0.8, "text-rotation": "autorotate",
-    "text-background-color": surface, "text-background-opacity": 1, "text-background-padding": 2,
   };
   return [
     { selector: "node", style: { ...caption, color: text, "font-size": 11, ...(isFlow ? box : dot) } },
     { selector: "node[?isCentre]", style: { width: 28, height: 28, "font-weight": 600 } },
-    { selector: "edge", style: { ...caption, ...arrow } },
+    { selector: "edge", style: { ...caption, ...backed, ...arrow } },
   ];
 }
 
