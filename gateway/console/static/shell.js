@@ -5,7 +5,7 @@ import { shortcuts } from "./lib/keys.js";
 import { route, to } from "./lib/route.js";
 import { follow, isLive } from "./lib/stream.js";
 import { theme, toggleTheme } from "./lib/theme.js";
-import { html, useEffect, useErrorBoundary } from "./lib/view.js";
+import { html, useEffect, useErrorBoundary, useLayoutEffect } from "./lib/view.js";
 import { Agents } from "./pages/agents.js";
 import { Approvals, useWaiting } from "./pages/approvals.js";
 import { Audit } from "./pages/audit.js";
@@ -68,7 +68,7 @@ function Frame() {
   const waiting = useWaiting();
   session.use();
   useAfterEvents(kinds("settings.", "tools."), 5000, resume);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const onKey = shortcuts(PAGES);
     addEventListener("keydown", onKey);
     return () => removeEventListener("keydown", onKey);
