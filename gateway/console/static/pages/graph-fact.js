@@ -35,7 +35,7 @@ function Change({ change }) {
     "Undone by": change.undone_by,
   };
   return html`
-    <div>
+    <div class="stack tight">
       <p><${Badge} of=${change.action} /> by <strong>${change.caller}</strong> at <${Time} of=${change.time} /></p>
       <${Facts} of=${facts} />
     </div>`;

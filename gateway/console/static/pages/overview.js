@@ -108,12 +108,12 @@ export function Overview({ query }) {
     ${total?.calls > 0 && html`<${Charts} rows=${traffic.data.rows} seconds=${SECONDS[span]} />`}
     <div class="halves">
       <div class="stack">
-        <${Alerts} alerts=${alerts} />
         <${Card} title="Backends">
           <${Loaded} from=${servers}>${() => html`
             <${Table} rows=${all} columns=${SERVER_COLUMNS} link=${({ name }) => to("backends", { name })} empty=${html`<${NoBackends} />`} />`}
           <//>
         <//>
+        <${Alerts} alerts=${alerts} />
       </div>
       <${Card} title="Busiest tools">
         <${Loaded} from=${traffic}>${({ rows }) => html`
