@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from fracta_strategies.templates import PLACEHOLDER, open_quote, placeholders
-from strategies.tables.compiler.parameters import Site, same, spans
+from strategies.tables.compiler.parameters import Site, is_commonplace, same, spans, words
 from strategies.tables.compiler.sql_sites import sql_sites
 from strategies.tables.compiler.sql_tokens import edited, string_literal, tokenize
 
 type Path = tuple[str | int, ...]
 
-SMALL_NUMBER = 1_000
-SHORT_TEXT = 2
 
 _SQL = re.compile(
     r"\s*(?:(?:--[^\n]*|/\*.*?\*/)\s*)*(?:SELECT|WITH|INSERT|UPDATE|DELETE)\s", re.IGNORECASE | re.DOTALL
@@ -47,17 +45,6 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 def key_of(path: Path) -> str:
     return next((step for step in reversed(path) if isinstance(step, str)), "")
-
-
-def words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
-
-
-def is_commonplace(value: Any) -> bool:
-    """Whether the value could well turn up twice by chance."""
-    if isinstance(value, str):
-        return len(value) <= SHORT_TEXT
-    return isinstance(value, int | float) and abs(value) <= SMALL_NUMBER
 
 
 def argument_sites(tool: str, arguments: dict[str, Any], name: str, value: Any) -> Iterator[ArgumentSite]:
@@ -136,7 +123,17 @@ def _sites_in_sql(sql: str, dialect: str, path: Path, name: str, value: Any) -> 
             )
         elif site.inside:
             continue
-        yield ArgumentSite(name, start, end, site.sure, site.subject, path, placeholder)
+        yield ArgumentSite(
+            name,
+            start,
+            end,
+            site.sure,
+            site.subject,
+            path,
+            placeholder,
+            column=site.column,
+            fractional=site.fractional,
+        )
 
 
 def _sites_in_text(text: str, path: Path, name: str, value: Any) -> Iterator[ArgumentSite]:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fracta_strategies.templates import TemplateError, fill, names_in
-from strategies.tables.compiler.arguments import ArgumentSite, Path, key_of, leaves, templated, words
+from strategies.tables.compiler.arguments import ArgumentSite, Path, key_of, leaves, templated
 from strategies.tables.compiler.flows import Flow, Origins
+from strategies.tables.compiler.parameters import words
 from strategies.tables.compiler.python_text import free_name
 from strategies.tables.compiler.results import Result
 

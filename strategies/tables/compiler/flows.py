@@ -5,16 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from strategies.tables.compiler.arguments import (
-    ArgumentSite,
-    Path,
-    argument_sites,
-    is_commonplace,
-    key_of,
-    leaves,
-    words,
-)
-from strategies.tables.compiler.parameters import same
+from strategies.tables.compiler.arguments import ArgumentSite, Path, argument_sites, key_of, leaves
+from strategies.tables.compiler.parameters import is_commonplace, same, words
 from strategies.tables.compiler.python_text import source
 
 SHORTEST_IN_TEXT = 4

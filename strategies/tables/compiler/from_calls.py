@@ -6,11 +6,11 @@ from typing import Any
 
 from fracta_strategies.templates import PLACEHOLDER, fill, literal, names_in
 from gateway.toolkit.files import ToolError
-from strategies.tables.compiler.arguments import argument_sites, with_one_quoting, words
+from strategies.tables.compiler.arguments import argument_sites, with_one_quoting
 from strategies.tables.compiler.call_steps import CallStep, PlainCall, steps_of
 from strategies.tables.compiler.draft import Draft, described
 from strategies.tables.compiler.flows import Flow, subscripts, value_at
-from strategies.tables.compiler.parameters import Parameter
+from strategies.tables.compiler.parameters import Parameter, words
 from strategies.tables.compiler.placement import place
 from strategies.tables.compiler.python_text import (
     Code,

@@ -10,7 +10,7 @@ from gateway.toolkit.files import ToolError
 from strategies.staging.binding import TableBinding
 from strategies.staging.table import Column
 from strategies.tables.compiler.arguments import ArgumentSite, argument_sites, templated, with_one_quoting
-from strategies.tables.compiler.draft import Draft, described
+from strategies.tables.compiler.draft import Draft, described, listed
 from strategies.tables.compiler.parameters import Parameter
 from strategies.tables.compiler.placement import Finder, place
 from strategies.tables.compiler.python_text import Invocation, StepText, free_name, label_of, sql_text
@@ -110,9 +110,11 @@ class TableCompiler:
                 )
         kept = [column.name for column in columns]
         changes = {
-            "description": None if fetch.read_only else "May write: the tool is not marked read-only.",
+            "description": explored.description
+            if fetch.read_only
+            else "May write: the tool is not marked read-only.",
             "mcp_args": arguments,
-            "quoting": quoting,
+            "quoting": quoting or explored.quoting,
             "field_map": {name: field for name, field in explored.field_map.items() if name in kept},
             "time_formats": {name: text for name, text in explored.time_formats.items() if name in kept},
             "optional_columns": [name for name in kept if name in fetch.sparse],
@@ -127,6 +129,11 @@ class TableCompiler:
 
     def _cautions(self, draft: Draft) -> list[str]:
         notes = [f"Fetching {name} may write: its tool is not marked read-only." for name in draft.writes]
+        notes += [
+            f"{each.value!r} also occurs in {listed(each.left_alone)}, where it stays a constant."
+            for each in self._parameters
+            if each.left_alone
+        ]
         if not self._answer.rows:
             notes.append("The answer has no rows, so its test proves little. Compile from one that has some.")
         elif self._answer.rows > 1 and not self._is_ordered():

@@ -10,6 +10,9 @@ from gateway.toolkit.files import ToolError
 from strategies.definition.values import iso, moment
 
 MAX_PARAMS = 50
+SMALL_NUMBER = 1_000
+SHORT_TEXT = 2
+LIMIT = "LIMIT"
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,62}")
 _CONTINUES = re.compile(r"\d\.?\d|[^\W\d_]{2}")
@@ -25,6 +28,8 @@ class Parameter:
     places: list[str] = field(default_factory=list)
     subject: str = ""
     """The column or argument that it is first compared with or given as."""
+    left_alone: list[str] = field(default_factory=list)
+    """Where its value also occurs, seemingly by chance."""
 
     @property
     def type(self) -> str:
@@ -49,6 +54,10 @@ class Site:
     sure: bool
     """False where the match may be chance, as with the 2 in `round(x, 2)`."""
     subject: str = ""
+    column: str = field(default="", kw_only=True)
+    """What a query compares it with, or `LIMIT`."""
+    fractional: bool = field(default=False, kw_only=True)
+    """It is written like 100.0."""
 
 
 def read_parameters(given: Mapping[str, Any]) -> list[Parameter]:
@@ -85,6 +94,17 @@ def readings(value: Any) -> Iterator[Any]:
             decoded = value.split(",") if "," in value else None
         if decoded is not None and decoded != value:
             yield decoded
+
+
+def words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
+
+
+def is_commonplace(value: Any) -> bool:
+    """Whether the value could well turn up twice by chance."""
+    if isinstance(value, str):
+        return len(value) <= SHORT_TEXT
+    return isinstance(value, int | float) and abs(value) <= SMALL_NUMBER
 
 
 def same(one: Any, other: Any) -> bool:

@@ -1,14 +1,18 @@
 """Finds a value among a query's literals, and never in its names, comments or `GROUP BY 1`."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from strategies.tables.compiler.parameters import Site, same, spans
+from strategies.tables.compiler.parameters import LIMIT, Site, same, spans
 from strategies.tables.compiler.sql_tokens import Tokens
 
 _COMPARISONS = {"=", "==", "!=", "<>", "<", "<=", ">", ">=", "LIKE", "ILIKE", "GLOB", "BETWEEN", "IN"}
 _IN_WORDS = {"<": "upper bound of", "<=": "upper bound of", ">": "lower bound of", ">=": "lower bound of"}
+
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+"""A date that starts a time, as in '2024-01-31 23:59:59', is there by no chance."""
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,22 @@ def sql_sites(tokens: Tokens, name: str, value: Any) -> Iterator[SqlSite]:
         literal, last = _literal(tokens, at)
         if literal is not None and same(literal, value) and not _is_position(tokens, at):
             sure = _is_compared(tokens, at, last) or (isinstance(value, str) and not _is_label(tokens, at))
-            yield SqlSite(name, token.start, tokens[last].end, sure, _subject(tokens, at), at)
+            column, fractional = _comparison(tokens, at)[1], isinstance(literal, float)
+            end, subject = tokens[last].end, _subject(tokens, at)
+            yield SqlSite(name, token.start, end, sure, subject, at, column=column, fractional=fractional)
         elif isinstance(literal, str) and isinstance(value, str | int) and not isinstance(value, bool):
             before = tokens.at(at - 1).key
             sure = before == "INTERVAL" or (isinstance(value, str) and before in ("LIKE", "ILIKE", "GLOB"))
+            is_day = _DAY.fullmatch(str(value)) is not None and _DAY.match(literal) is not None
             for start, end, alone in spans(literal, str(value)):
                 yield SqlSite(
-                    name, token.start, token.end, sure and alone, _subject(tokens, at), at, (start, end)
+                    name,
+                    token.start,
+                    token.end,
+                    is_day or (sure and alone),
+                    _subject(tokens, at),
+                    at,
+                    (start, end),
                 )
 
 
@@ -94,6 +107,11 @@ def _is_position(tokens: Tokens, at: int) -> bool:
 
 def _is_compared(tokens: Tokens, first: int, last: int) -> bool:
     before = tokens.at(first - 1).key
+    sides = ((first - 1, first - 2), (last + 1, last + 2))
+    if any(
+        tokens.at(sign).key == "=" and tokens.at(other).text == tokens[first].text for sign, other in sides
+    ):
+        return False  # The filler `1 = 1`.
     return (
         before in _COMPARISONS | {"LIMIT", "INTERVAL"}
         or (tokens.at(last + 1).key in _COMPARISONS and before not in ("*", "/", "+", "-", "%"))
@@ -109,31 +127,33 @@ def _is_label(tokens: Tokens, at: int) -> bool:
 
 def _subject(tokens: Tokens, at: int) -> str:
     """Words for what the value decides, where the query makes that plain."""
-    if tokens.at(at - 1).key == "LIMIT":
-        return "most rows to return"
+    operator, column, negated = _comparison(tokens, at)
+    return "most rows to return" if column == LIMIT else _phrase(operator, column, negated) if column else ""
+
+
+def _comparison(tokens: Tokens, at: int) -> tuple[str, str, bool]:
+    """The operator before the value, the column or call on its left, and whether it is negated."""
+    if tokens.at(at - 1).key == LIMIT:
+        return "", LIMIT, False
     operator = next((back for back in (1, 2) if tokens.at(at - back).key in _COMPARISONS), None)
     if operator is None:
-        return ""
-    key, start = tokens[at - operator].key, at - operator - 1
-    negated = key in ("!=", "<>") or tokens.at(start).key == "NOT"
-    start -= tokens.at(start).key == "NOT"
-    left = tokens.at(start)
+        return "", "", False
+    key, end = tokens[at - operator].key, at - operator - 1
+    has_not = tokens.at(end).key == "NOT"
+    return key, _operand(tokens, end - has_not), has_not or key in ("!=", "<>")
+
+
+def _operand(tokens: Tokens, end: int) -> str:
+    """The column, JSON key or call that ends at this token."""
+    left = tokens.at(end)
     if left.key == ")":
-        opening = next(back for back in range(start - 1, -2, -1) if tokens.at(back).depth <= left.depth)
-        if tokens.at(start - 2).key not in ("->>", "->"):
-            call = tokens.at(opening - 1)
-            whole = "".join(
-                token.text + " " * (token.key in ("DISTINCT", ","))
-                for token in tokens[opening - 1 : start + 1]
-            )
-            return (
-                _phrase(key, whole, negated)
-                if call.kind == "word" and call.end == tokens.at(opening).start
-                else ""
-            )
-        left = tokens.at(start - 1)
-    column = left.string.removeprefix("$.") if left.string else left.text.strip('"') if left.name else ""
-    return _phrase(key, column, negated) if column else ""
+        opening = next(back for back in range(end - 1, -2, -1) if tokens.at(back).depth <= left.depth)
+        if tokens.at(end - 2).key not in ("->>", "->"):
+            call, parts = tokens.at(opening - 1), tokens[opening - 1 : end + 1]
+            is_call = call.kind == "word" and call.end == tokens.at(opening).start
+            return "".join(part.text + " " * (part.key in ("DISTINCT", ",")) for part in parts if is_call)
+        left = tokens.at(end - 1)
+    return left.string.removeprefix("$.") if left.string else left.text.strip('"') if left.name else ""
 
 
 def _phrase(operator: str, column: str, negated: bool) -> str:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from fracta_strategies.templates import fill, like_literal
 from gateway.settings.documents import parse_yaml
+from gateway.toolkit.files import ToolError
 from strategies.staging.table import Column
 from strategies.tables.compiler.arguments import argument_sites, templated, with_one_quoting
 from strategies.tables.compiler.call_steps import PlainCall
@@ -24,7 +25,7 @@ from strategies.tables.compiler.queries import bind_query
 from strategies.tables.compiler.results import result_of
 from strategies.tables.compiler.sql_layout import laid_out
 from strategies.tables.compiler.sql_sites import sql_sites
-from strategies.tables.compiler.sql_tokens import string_literal, tokenize
+from strategies.tables.compiler.sql_tokens import edited, string_literal, tokenize
 from strategies.tables.shelf import Fetched, Queried, Table
 from strategies.tables.yaml_text import yaml_text
 
@@ -242,3 +243,48 @@ def test_a_column_is_left_out_only_if_it_cannot_change_the_answer(sql, needed):
 
     lineage = [table("t", "abc", Fetched({})), table("answer", "n", Queried(sql, {"t": "t"}))]
     assert "".join(column.name for column in needed_columns(lineage[0], lineage)) == needed
+
+
+BUSY = "SELECT who FROM t WHERE 1 = 1 AND n > 1 GROUP BY 1 HAVING count(*) >= 1 LIMIT 1"
+
+
+def with_parameter(sql, name, value):
+    """The query with `?` at each of the parameter's sites, and the parameter."""
+    [parameter] = read_parameters({name: value})
+    sites = place([parameter], {"step": partial(sql_sites, tokenize(sql))}, "it")["step"]
+    return edited(sql, [(site.start, site.end, "?") for site in sites]), parameter
+
+
+@pytest.mark.parametrize(
+    ("sql", "name", "changed"),
+    [
+        (BUSY, "above_n", ["n > 1"]),
+        (BUSY, "min_count", [">= 1"]),
+        (BUSY, "threshold", [">= 1"]),
+        (BUSY, "top", ["LIMIT 1"]),
+        ("FROM t WHERE 1 = 1 AND n > 1 LIMIT 1", "floor", ["n > 1"]),
+        ("FROM o, c WHERE o.customer_id = 1 AND c.id = 1 AND paid = 1", "customer", ["_id = 1", ".id = 1"]),
+    ],
+)
+def test_a_small_number_in_several_roles_goes_by_the_parameters_name(sql, name, changed):
+    expected = sql
+    for part in changed:
+        expected = expected.replace(part, part.replace("1", "?"))
+    text, parameter = with_parameter(sql, name, 1)
+    assert (text, parameter.left_alone) == (expected, ["step"])
+
+
+def test_a_name_that_fits_none_of_a_numbers_roles_is_refused():
+    with pytest.raises(ToolError, match=r"stands at n and at count\(\*\) and at LIMIT"):
+        with_parameter(BUSY, "x", 1)
+
+
+def test_a_number_written_with_a_fraction_makes_a_float():
+    assert with_parameter("FROM t WHERE n > 100.0", "above", 100)[1].type == "float"
+
+
+def test_a_day_is_replaced_at_both_its_ends(database):
+    query = bound(
+        "SELECT n FROM t WHERE seen >= '2024-01-02' AND seen <= '2024-01-02T23:59:59'", "2024-01-02"
+    )
+    assert run(database, query, "2024-01-05") == [(1,)]
