@@ -54,8 +54,13 @@ class Case(Tidy):
     @model_validator(mode="before")
     @classmethod
     def _other_spellings(cls, data: object) -> object:
-        if isinstance(data, dict) and "expected" in data and "expect" not in data:
-            return {("expect" if key == "expected" else key): value for key, value in data.items()}
+        if not isinstance(data, dict) or "expect" in data:
+            return data
+        for key, value in data.items():
+            is_rows = key in ("rows", "expect_rows", "expected_rows") and isinstance(value, list)
+            if is_rows or key in ("expected", "result", "expected_result"):
+                rest = {other: data[other] for other in data if other != key}
+                return rest | {"expect": {"rows": value} if is_rows else value}
         return data
 
     @model_validator(mode="after")

@@ -158,10 +158,10 @@ class Attempt:
     async def _report(self) -> None:
         run, health = self.run, self._host.use(Health)
         if run.status == "complete":
-            await health.succeeded(run.reference, run.duration_ms)
+            await health.succeeded(run, self.caller)
             await note_success(self._host, self.entry)
         elif run.failure and run.failure.own:
-            await note_failures(self._host, self.entry, await health.failed(run.reference), run)
+            await note_failures(self._host, self.entry, await health.failed(run, self.caller), run)
         summary = {"run_id": run.id, "name": run.name, "version": run.version, "status": run.status}
         details = {"digest": run.digest, "duration_ms": run.duration_ms}
         await self._host.events.publish("run.finished", summary | details, about=self.caller)

@@ -4,8 +4,29 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from gateway.toolkit.feature import Host, Json, ToolError, iso_time
+from gateway.toolkit.feature import Caller, Host, Json, ToolError, iso_time
+from strategies.runs.ledger import Run
 from strategies.section import SETTINGS
+from strategies.worker.digest import digest_of
+
+_FAIL = """
+local token, input, trusted, now = ARGV[1], ARGV[2], ARGV[3] == '1', ARGV[4]
+redis.call('HINCRBY', KEYS[1], 'failures', 1)
+redis.call('HSET', KEYS[1], 'last_run', now)
+local serves_others, worked_before = false, false
+local served = redis.call('HGETALL', KEYS[2])
+for at = 1, #served, 2 do
+    serves_others = serves_others or served[at] ~= token
+    worked_before = worked_before or served[at + 1] == input
+end
+local suspect = redis.call('HGET', KEYS[1], 'suspect') or token
+if serves_others and suspect == token and not (worked_before or trusted) then
+    redis.call('HSET', KEYS[1], 'suspect', token)
+    return 0
+end
+redis.call('HSET', KEYS[1], 'suspect', '')
+return redis.call('HINCRBY', KEYS[1], 'streak', 1)
+"""
 
 
 class Health:
@@ -13,6 +34,7 @@ class Health:
 
     def __init__(self, host: Host) -> None:
         self._host = host
+        self._fail = host.state.register_script(_FAIL)
 
     async def admit(self, reference: str) -> None:
         state, settings = self._host.state, self._host.settings[SETTINGS]
@@ -26,23 +48,30 @@ class Health:
                 retry_after=seconds,
             )
 
-    async def succeeded(self, reference: str, duration_ms: float) -> None:
-        key = _key(reference)
+    async def succeeded(self, run: Run, caller: Caller) -> None:
+        reference, key = run.reference, _key(run.reference)
         async with self._host.state.pipeline(transaction=True) as writes:
             writes.hincrby(key, "successes")
-            writes.hincrbyfloat(key, "total_ms", duration_ms)
+            writes.hincrbyfloat(key, "total_ms", run.duration_ms)
             writes.hset(key, mapping={"streak": 0, "last_run": time.time()})
+            writes.hdel(key, "suspect")
+            writes.hset(_served_key(reference), caller.identity.id, _input_digest(run))
             writes.delete(_pause_key(reference))
             await writes.execute()
 
-    async def failed(self, reference: str) -> int:
-        """Returns how many failures in a row that makes."""
-        key, threshold = _key(reference), self._host.settings[SETTINGS].breaker_failures
-        async with self._host.state.pipeline(transaction=True) as writes:
-            writes.hincrby(key, "streak")
-            writes.hincrby(key, "failures")
-            writes.hset(key, "last_run", str(time.time()))
-            streak: int = (await writes.execute())[0]
+    async def failed(self, run: Run, caller: Caller) -> int:
+        """Returns how many failures in a row that makes, or 0 if the caller's input is the likelier cause.
+
+        That is so while one agent alone fails, on input that never worked, with a version that serves others.
+        """
+        reference, threshold = run.reference, self._host.settings[SETTINGS].breaker_failures
+        blame = [
+            caller.identity.id,
+            _input_digest(run),
+            str(int(caller.identity.is_operator)),
+            str(time.time()),
+        ]
+        streak = int(await self._fail([_key(reference), _served_key(reference)], blame))
         if streak >= threshold:
             await self._pause(reference)
         if streak == threshold:
@@ -51,7 +80,7 @@ class Health:
         return streak
 
     async def forgive(self, reference: str) -> None:
-        await self._host.state.hdel(_key(reference), "streak")
+        await self._host.state.hdel(_key(reference), "streak", "suspect")
 
     async def reliability(self, references: Sequence[str]) -> list[Json]:
         async with self._host.state.pipeline(transaction=False) as reads:
@@ -86,6 +115,17 @@ class Health:
 
 def _key(reference: str) -> str:
     return f"fracta:strategy:{reference}:health"
+
+
+def _served_key(reference: str) -> str:
+    """By token: the input of its last run that succeeded."""
+    return f"fracta:strategy:{reference}:served"
+
+
+def _input_digest(run: Run) -> str:
+    """Of what its caller chose: the parameters, and tables staged by hand."""
+    by_hand = {name: staged.digest for name, staged in run.staged.items() if staged.tool is None}
+    return digest_of([run.params, by_hand])
 
 
 def _pause_key(reference: str) -> str:

@@ -180,5 +180,7 @@ class _Trial:
 
 def _compare(expectations: list[Any], result: msgspec.Raw, ordered: bool) -> list[str]:
     actual = msgspec.json.decode(result)
+    if isinstance(actual, dict) and actual.keys() == {"rows"}:
+        expectations = [{"rows": each} if isinstance(each, list) else each for each in expectations]
     pairs = ((expected, actual) if ordered else unordered(expected, actual) for expected in expectations)
     return list(itertools.islice((line for pair in pairs for line in differences(*pair)), MAX_DIFFERENCES))

@@ -26,6 +26,9 @@ _AS_TEXT = (UUID, PurePath, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 
 
 def result_of(output: object) -> Any:
+    if isinstance(output, duckdb.DuckDBPyConnection):
+        # What `ctx.duckdb.execute` returns, with its rows still to be fetched.
+        return {"rows": _records([column[0] for column in output.description or ()], output.fetchall())}
     return {"rows": plain(output)} if isinstance(output, TABULAR) else plain(output)
 
 
@@ -57,8 +60,7 @@ def plain(value: Any) -> Any:
 
 def _library_value(value: Any) -> Any:
     if isinstance(value, duckdb.DuckDBPyRelation):
-        names = _distinct(value.columns)
-        return [dict(zip(names, map(plain, row), strict=True)) for row in value.fetchall()]
+        return _records(value.columns, value.fetchall())
     if isinstance(value, pyarrow.RecordBatchReader):
         return plain(value.read_all())
     if isinstance(value, pyarrow.Table | pyarrow.RecordBatch | pyarrow.Array | pyarrow.ChunkedArray):
@@ -74,6 +76,11 @@ def _library_value(value: Any) -> Any:
     raise TypeError(
         f"A {type(value).__name__} cannot be part of a result. Return dicts, lists, text, numbers, times or relations."
     )
+
+
+def _records(columns: Sequence[str], rows: list[tuple[Any, ...]]) -> list[dict[str, Any]]:
+    names = _distinct(columns)
+    return [dict(zip(names, map(plain, row), strict=True)) for row in rows]
 
 
 def _object(mapping: Mapping[Any, Any]) -> dict[str, Any]:

@@ -215,3 +215,24 @@ def test_check_compares_a_strategy_with_the_live_tools(engine):
     ):
         assert expected in "\n".join(report["problems"])
     assert "strategy.py:8: datetime.datetime.now() reads the system clock" in report["warnings"][0]
+
+
+def test_one_agents_bad_input_takes_no_version_from_those_whom_it_serves(engine, analyst, novice):
+    write(engine.project, "shared", "return 1 // ctx.params['by']", params={"by": {"type": "int"}})
+
+    def attempt(client, by):
+        return run(client, "shared", params={"by": by})["status"]
+
+    assert attempt(analyst, 1) == "complete"
+    assert [attempt(novice, 0) for _ in range(5)] == ["error"] * 5
+    assert [attempt(client, 0) for client in (analyst, novice, novice, novice)] == ["error"] * 4
+    with pytest.raises(ToolError, match="circuit breaker"):
+        attempt(analyst, 1)
+
+
+def test_expected_rows_may_be_spelled_as_a_model_would(analyst):
+    body, rows = "return ctx.duckdb.execute('SELECT 1 AS n')", [{"n": 1}]
+    tests = [{"expected": rows}, {"expect_rows": rows}, {"result": {"rows": rows}}]
+    assert len(create(analyst, "spelled", body, tests)["tests"]) == 3
+    with pytest.raises(ToolError, match="expected 2, got 1"):
+        create(analyst, "spelled", body, [{"rows": [{"n": 2}]}])
