@@ -75,6 +75,7 @@ LANGUAGES: dict[str, Language] = {
     "lucene": Language('"', _backslashed, quotes='"'),
     "kql": Language('"', _backslashed, quotes='"'),
 }
+_SQL = re.compile(r"\s*(?:SELECT|WITH)\s", re.IGNORECASE)
 _UNNAMED = Language("", _unquoted, quotes="'\"")
 _ENCODINGS: dict[str, Callable[[str], str]] = {
     "regex": re.escape,
@@ -152,6 +153,9 @@ def _fill_text(template: str, values: Mapping[str, Any], quoting: str | None) ->
             return "{{"
         mark = open_quote(PLACEHOLDER.sub("_", template[: found.start()]), quoting or own)
         value = _value(name, values)
+        # Dialects of SQL differ about backslashes, but all take a doubled quote.
+        if mark == "'" and not (own or quoting) and _SQL.match(template) and _is_plain_text(value, template):
+            return _doubled(value, mark)
         try:
             if own in ("regex", "url") and quoting in LANGUAGES:
                 return _render(_render(value, own, mark), quoting, mark)
@@ -160,6 +164,10 @@ def _fill_text(template: str, values: Mapping[str, Any], quoting: str | None) ->
             raise TemplateError(f"The value {str(value)[:80]!r} of {found[0]} {error}.") from None
 
     return PLACEHOLDER.sub(replacement, template)
+
+
+def _is_plain_text(value: Any, template: str) -> bool:
+    return isinstance(value, str) and not re.search(r"\\|--|/\*|#", template) and "\\" not in value
 
 
 def _value(name: str, values: Mapping[str, Any]) -> Any:

@@ -83,13 +83,15 @@ def _named(known: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
 
 
 def _page_size(about: Mapping[str, Any], given: object) -> int:
-    if type(given) is int and given > 0:
-        return given
     caps = [branch.get("maximum") for branch in (about, *about.get("anyOf", ())) if isinstance(branch, dict)]
     if stated := _STATED_CAP.search(str(about.get("description", ""))):
         caps.append(int(stated[1].replace(",", "")))
     # Some schemas give the largest integer as the maximum, which says nothing.
-    if known := [int(cap) for cap in caps if isinstance(cap, int | float) and 1 <= cap < 2**31 - 1]:
+    known = [int(cap) for cap in caps if isinstance(cap, int | float) and 1 <= cap < 2**31 - 1]
+    if type(given) is int and given > 0:
+        # A `limit: 5` that is left over from a first look would cost a call for every five rows.
+        return max(given, min(*known, SAFE_PAGE)) if known else given
+    if known:
         return min(*known, LARGEST_PAGE)
     default = about.get("default")
     return max(default, SAFE_PAGE) if type(default) is int else SAFE_PAGE

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -17,9 +18,10 @@ from strategies.staging.replies.signals import refuse_error_text, says_nothing_f
 from strategies.staging.table import Layout
 
 MAX_PROSE = 2_000
+MAX_STARTS = 5
 
 _FENCE = re.compile(r"^```\w*[ \t]*\r?\n(.*?)^```[ \t]*\r?$", re.DOTALL | re.MULTILINE)
-_DATA_START = re.compile(r"(?:^[ \t]*|: +)(?=[\[{])", re.MULTILINE)
+_DATA_START = re.compile(r"(?:^[ \t]*|[:.] +)(?=[\[{])", re.MULTILINE)
 _READERS: dict[str, Callable[[str], Page | None]] = {
     "csv": lambda text: text_tables.read_delimited(text, ",;", declared=True),
     "tsv": lambda text: text_tables.read_delimited(text, "\t", declared=True),
@@ -106,11 +108,21 @@ def _read_plain(text: str) -> Page | None:
 
 def _embedded(text: str) -> tuple[Any, str, str] | None:
     """JSON or a Python literal amid prose: the value, the prose, and words for the shape."""
-    start = _DATA_START.search(text, 0, MAX_PROSE)
-    # A bracket after a line that is no heading belongs to a table's cell or a record's value.
-    if start is None or not _introduces(text[: start.end()]):
-        return None
-    before, rest = text[: start.end()], text[start.end() :]
+    for number, start in enumerate(islice(_DATA_START.finditer(text, 0, MAX_PROSE), MAX_STARTS)):
+        before, rest = text[: start.end()], text[start.end() :]
+        # The prose may echo a query in JSON. The data then follows a heading of its own.
+        if number and not re.search(r"\w[^\n]*:[ \t]*\r?\n\s*\Z", before):
+            continue
+        # A bracket after a line that is no heading belongs to a table's cell or a record's value.
+        if _introduces(before) and (found := _last_value(before, rest)):
+            return found
+        if not before.strip() or before.endswith("\n"):
+            return None
+    return None
+
+
+def _last_value(before: str, rest: str) -> tuple[Any, str, str] | None:
+    """The value with which `rest` starts, if only prose follows it."""
     try:
         document, end = json.JSONDecoder().raw_decode(rest)
     except (ValueError, RecursionError):
@@ -153,7 +165,9 @@ def _read_blocks(texts: list[str], layout: Layout) -> Page:
         first = next(at for at, value in enumerate(values) if value is not None)
         last = max(at for at, value in enumerate(values) if value is not None)
         page = Page(
-            [value or text for value, text in zip(values, texts, strict=True)][first : last + 1],
+            [text if value is None else value for value, text in zip(values, texts, strict=True)][
+                first : last + 1
+            ],
             "one block per row",
         )
     else:

@@ -14,6 +14,7 @@ _HAS_MORE = {"hasmore", "hasnext", "hasnextpage", "more", "moreresults"}
 _TRUNCATED = {"truncated", "istruncated", "resultstruncated", "wastruncated"}
 _PARTIAL = {"timedout", "incompleteresults", "ispartial", "partial", "terminatedearly"}
 _TOTALS = {"total", "totalcount", "totalrows", "totalresults", "totalitems", "totalhits", "totalrecords"}
+_COUNTS = {"count", "rowcount", "numfound"}
 _CURSORS = {"nextcursor", "nexttoken", "nextpagetoken", "continuationtoken", "next", "nextpage", "nextoffset"}
 _POSITIONS = {"endcursor", "cursor", "after"}
 """Cursors that the last page has too, so that they do not mean that there is more."""
@@ -128,6 +129,10 @@ def _total(page: Page, layout: Layout, facts: list[_Fact]) -> int | None:
         return total
     counts = (_count(value) for plain, _, value in facts if plain in _TOTALS)
     total = next((count for count in counts if count is not None), None)
+    if total is None:
+        # A plain count is as often the page's own, so only one that exceeds it tells of more.
+        sizes = (_count(value) or 0 for plain, _, value in facts if plain in _COUNTS)
+        total = next((size for size in sizes if size > len(page.rows)), None)
     if total is None and (stated := _TOTAL.search(page.prose)):
         return int((stated[1] or stated[2]).replace(",", ""))
     return total

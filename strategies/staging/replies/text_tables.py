@@ -9,7 +9,7 @@ from strategies.staging.paths import MISSING, parse_json
 from strategies.staging.replies.page import BadReply, Page, Ragged, quoted, tabulate
 from strategies.staging.replies.python_repr import parse_repr
 
-_RULE = re.compile(r"\s*\|?\s*:?-+:?\s*(?:[|+]\s*:?-+:?\s*)*\|?\s*")
+_RULE = re.compile(r"\s*[|+]?\s*:?-+:?\s*(?:[|+]\s*:?-+:?\s*)*[|+]?\s*")
 _PREAMBLE = re.compile(r"(?:(?:#[ \w][^\n]*|[^\n]*:[ \t]*|[ \t]*)\r?\n)*")
 _FIELD = re.compile(r"([\w@][\w.@ -]{0,80}?)(?: \(highlighted\))?:(?: (.*))?")
 _NUMBERED_ROW = re.compile(r"\s*Row \d+:\s*(.*)")
@@ -46,8 +46,7 @@ def read_ndjson(text: str) -> Page | None:
 
 def read_delimited(text: str, delimiters: str, *, declared: bool) -> Page | None:
     """CSV and its kin, after any heading or `#` lines. An empty cell is null."""
-    preamble = _PREAMBLE.match(text)
-    prose, body = (preamble[0], text[preamble.end() :]) if preamble else ("", text)
+    prose, body = _split_prose(text, delimiters)
     delimiter = max(delimiters, key=body.partition("\n")[0].count)
     try:
         header, *cells = list(
@@ -155,6 +154,22 @@ def read_json_fields(text: str) -> dict[str, Any] | None:
     row = {field[1]: parse_json(field[2] or "") for field in fields if field}
     is_sentence = len(row) == 1 and " " in next(iter(row))
     return row if all(fields) and MISSING not in row.values() and not is_sentence else None
+
+
+def _split_prose(text: str, delimiters: str) -> tuple[str, str]:
+    """What stands above the header, and the table."""
+    end = found.end() if (found := _PREAMBLE.match(text)) else 0
+    if sentences := re.compile(rf'(?:[^\n" {delimiters}]+ [^\n"{delimiters}]+\n\s*){{1,3}}').match(text, end):
+        # One column's name can read like a sentence too, but no line of several columns follows it.
+        following = re.compile(rf'(?:"[^"\n]*"|[\w@.-]*)[{delimiters}]\S').match(text, sentences.end())
+        end = sentences.end() if following else end
+    prose, body = text[:end], text[end:]
+    comment, first = prose.rstrip().rpartition("\n")[2], body.partition("\n")[0]
+    delimiter = max(delimiters, key=first.count)
+    has_number = any(cell.strip().isdigit() for cell in first.split(delimiter))
+    if has_number and comment.startswith("#") and comment.count(delimiter) == first.count(delimiter) > 0:
+        return prose[: prose.rindex(comment)], f"{comment.lstrip('# ')}\n{body}"
+    return prose, body
 
 
 def _cells(line: str) -> list[str | None]:

@@ -111,3 +111,9 @@ def test_without_a_quoting_a_value_cannot_leave_its_quotes():
         fill("name = '{{name}}'", {"name": "x' OR '1"})
     with pytest.raises(TemplateError, match="Use one of: name"):
         fill("{{nmae}}", {"name": "x"})
+
+
+def test_a_quote_stays_within_a_sql_string_though_no_quoting_is_named():
+    assert fill("SELECT '{{v}}'", {"v": "o'b"}) == "SELECT 'o''b'"
+    with pytest.raises(TemplateError, match="would end the ' quotes"):
+        fill("SELECT '{{v}}'", {"v": "o\\'b"})
