@@ -32,7 +32,9 @@ async def table_fetch(
     arguments: Json | None = None,
     items_path: Annotated[str | None, "Dot path to the rows"] = None,
     field_map: Annotated[Json | None, "{column: dot path}: keep only these"] = None,
-    columns: Annotated[Json | None, "{column: VARCHAR|INT64|FLOAT64|BOOLEAN|TIMESTAMP|JSON}"] = None,
+    columns: Annotated[
+        Json | list[str] | None, "{column: VARCHAR|INT64|FLOAT64|BOOLEAN|TIMESTAMP|JSON}"
+    ] = None,
     pagination: Annotated[Json | None, "{mode: offset|page|cursor|time|none, page_size, ...}"] = None,
     tolerate: Annotated[list[str] | None, "truncation, bad_values, bad_rows, rounding"] = None,
     max_rows: int = MAX_ROWS,
@@ -46,6 +48,10 @@ async def table_fetch(
     mcp_server: str | None = None,
     query_template: str | None = None,
     index: str | None = None,
+    quoting: str | None = None,
+    fetch_mode: str | None = None,
+    backend: str | None = None,
+    description: str | None = None,
 ) -> Json:
     """Load ALL the rows that a tool returns into your table `name`, without reading them; then use table_query.
 
@@ -53,6 +59,8 @@ async def table_fetch(
     arguments are rarely needed. To page SQL, end it with ORDER BY ... LIMIT {{limit}} OFFSET {{offset}}.
     """
     check_table_name(name)
+    if isinstance(columns, list):
+        field_map, columns = {column: column for column in columns} | (field_map or {}), None
     given = _validated(
         mcp_server=mcp_server,
         mcp_tool=tool,
@@ -71,7 +79,13 @@ async def table_fetch(
         time_formats=time_formats,
         timeout=timeout,
         retries=retries,
+        quoting=quoting,
+        fetch_mode=fetch_mode,
+        backend=backend,
+        description=description,
     )
+    if given.staged_by != "gateway":
+        raise ToolError(f"With `fetch_mode: {fetch_mode}` the gateway would fetch nothing. Leave it out.")
     return await _fetch(call, name, given, {column: str(kind) for column, kind in (columns or {}).items()})
 
 

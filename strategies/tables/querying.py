@@ -20,6 +20,12 @@ DEFAULT_BYTES = 30_000
 
 _CATALOG_WORDS = {"show", "information_schema", "duckdb_views", "duckdb_columns"}
 
+_TIME_WITH_OFFSET = re.compile(
+    r"(?<!TIMESTAMPTZ )'\d{4}-\d\d-\d\d[T ][\d:.]+[-+](?!00:?00'|00')[\d:]+'(?!\s*(?:::|AS)\s*TIMESTAMPTZ)",
+    re.IGNORECASE,
+)
+_OFFSET_IGNORED = "DuckDB ignores the offset of a TIMESTAMP. Write TIMESTAMPTZ before the time, or use UTC."
+
 
 @tool(roles=["agent"])
 async def table_query(
@@ -68,6 +74,7 @@ async def table_query(
         "rows": rows,
         "row_count": result["row_count"],
         "truncated": len(rows) < result["row_count"],
+        **({"note": _OFFSET_IGNORED} if _TIME_WITH_OFFSET.search(sql) else {}),
         **({"table": name, "columns": result["columns"]} if name else {}),
     }
 

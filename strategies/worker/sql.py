@@ -22,8 +22,10 @@ def query(request: dict[str, Any], inputs: Path) -> dict[str, Any]:
         # PIVOT is one query that the parser turns into several.
         if statements[0].type.name not in ("SELECT", "MULTI"):
             raise JobError(f"{statements[0].type.name} is not a query. Send a SELECT.")
-        connection.sql(request["sql"], params=request["params"] or None).create("fracta_result")
-        result = connection.table("fracta_result")
+        # In a schema of its own, which SHOW TABLES does not list.
+        connection.execute("CREATE SCHEMA fracta")
+        connection.sql(request["sql"], params=request["params"] or None).create("fracta.result")
+        result = connection.table("fracta.result")
         if request["keep"]:
             _write(result)
         return {

@@ -2,7 +2,10 @@ import psutil
 import pytest
 
 from gateway.errors import ToolError
+from strategies.staging.binding import TableBinding
+from strategies.tables.fetching import table_fetch
 from tests.harness import eventually
+from tests.strategies.tables.events import EVENTS
 
 WINDOW = {"start": "2023-11-14T22:00:00Z", "end": "2023-11-14T23:00:00Z"}
 
@@ -101,3 +104,24 @@ def test_staging_goes_on_after_its_worker_dies(gateway, agent):
         worker.kill()
     assert workers and eventually(lambda: not any(worker.is_running() for worker in workers))
     assert fetch(agent, "b.by_page")["row_count"] == 250
+
+
+def test_every_key_of_a_binding_is_an_argument():
+    accepted = table_fetch.definition["inputSchema"]["properties"].keys()
+    assert table_fetch.normalize(dict.fromkeys(TableBinding.model_fields, 1)).keys() <= {
+        *accepted,
+        "config_key",
+    }
+
+
+def test_chosen_columns_are_all_that_sql_sees(agent):
+    column = next(iter(EVENTS[0]))
+    fetch(agent, "logs.read", {"path": "events.json"}, columns=[column], fetch_mode="mcp_client")
+    [table] = agent.call("table_query", sql="SHOW TABLES")["rows"]
+    assert list(agent.call("table_query", sql=f"FROM {table['name']} LIMIT 1")["rows"][0]) == [column]
+
+
+def test_an_offset_that_duckdb_would_ignore_is_pointed_out(agent):
+    ignored = agent.call("table_query", sql="SELECT hour('2024-01-02T09:00:00+02:00'::TIMESTAMP) AS h")
+    heeded = agent.call("table_query", sql="SELECT hour(TIMESTAMPTZ '2024-01-02T09:00:00+02:00') AS h")
+    assert [(each["rows"][0]["h"], "note" in each) for each in (ignored, heeded)] == [(9, True), (7, False)]
