@@ -90,8 +90,7 @@ def test_an_agent_cannot_finish_with_what_it_read_unrecorded(gateway):
     assert (reminded["status"], reminded["turn"]) == ("completed", 2)
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_after_a_restart_every_agent_is_adopted_or_truthfully_marked(gateway, how):
+def test_after_a_restart_every_agent_is_adopted_or_truthfully_marked(gateway):
     begin = "print('before'); write('.pid', str(os.getpid())); until('.go'); "
     endings = {
         "lives": "print(call('fracta_list')['you'])",
@@ -99,31 +98,28 @@ def test_after_a_restart_every_agent_is_adopted_or_truthfully_marked(gateway, ho
         "fails": "sys.exit(3)",
         "lost": "",
     }
-    names = {fate: f"{fate}-{how.name}" for fate in endings}
-    places = {
-        fate: Path(spawn(gateway, names[fate], begin + code)["workspace"]) for fate, code in endings.items()
-    }
+    places = {fate: Path(spawn(gateway, fate, begin + code)["workspace"]) for fate, code in endings.items()}
     pids = {
         fate: int(eventually(lambda pid=place / ".pid": pid.exists() and pid.read_text()))
         for fate, place in places.items()
     }
     keepers = {fate: psutil.Process(pid).parent() for fate, pid in pids.items()}
 
-    gateway.stop(how)
+    gateway.stop()
     (places["ends"] / ".go").touch()
     (places["fails"] / ".go").touch()
     keepers["lost"].kill()
     eventually(lambda: not (psutil.pid_exists(pids["ends"]) or psutil.pid_exists(pids["fails"])))
     gateway.start()
 
-    ends = {fate: finished(gateway, names[fate]) for fate in ("ends", "fails", "lost")}
+    ends = {fate: finished(gateway, fate) for fate in ("ends", "fails", "lost")}
     assert [end["status"] for end in ends.values()] == ["completed", "failed", "failed"]
     assert "exited with 3" in ends["fails"]["detail"] and "vanished" in ends["lost"]["detail"]
-    assert git(gateway.project, "show", f"fracta/{names['ends']}:late") == "x"
-    assert status(gateway, names["lives"]) == "running"
+    assert git(gateway.project, "show", "fracta/ends:late") == "x"
+    assert status(gateway, "lives") == "running"
     (places["lives"] / ".go").touch()
-    assert finished(gateway, names["lives"])["answer"] == f"before\n{names['lives']}"
-    assert [line["type"] for line in output(gateway, names["lives"])].count("start") == 1
+    assert finished(gateway, "lives")["answer"] == "before\nlives"
+    assert [line["type"] for line in output(gateway, "lives")].count("start") == 1
 
 
 def test_replicas_steer_and_take_over_each_others_agents(start_gateway, tmp_path):

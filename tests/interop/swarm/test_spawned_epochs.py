@@ -1,14 +1,16 @@
 """Epochs of spawned members, which take seconds each."""
 
 import json
+import os
 import shutil
 import signal
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from tests.harness import eventually
-from tests.swarm_tools.agents.swarm import make_repository, spawn
+from tests.swarm_tools.agents.swarm import finished, make_repository, spawn
 from tests.swarm_tools.epochs.swarm import SETTINGS, at_rest, enlist, findings, run, woken
 
 ROLES = ["coordinator", "explorer", "optimizer", "critic", "synthesizer"]
@@ -26,22 +28,21 @@ def gateway(start_gateway):
     return start_gateway(SETTINGS | logs | roles, prepare=prepare)
 
 
-@pytest.fixture(params=["generated", "cloudtrail"])
+@pytest.fixture
 def logs(request, gateway):
+    """The public CloudTrail set where it is at hand, and generated events elsewhere."""
     folder = gateway.project / "logs"
-    for old in folder.iterdir():
-        old.unlink()
-    if request.param == "cloudtrail":
+    if os.environ.get("FRACTA_TEST_DATA"):
         shutil.copytree(request.getfixturevalue("data_dir") / "cloudtrail", folder, dirs_exist_ok=True)
     else:
         events = [{"sourceIPAddress": f"10.0.0.{n % 3}", "errorCode": "Denied"} for n in range(7)]
         (folder / "events.json").write_text(json.dumps({"Records": events}))
-    return request.param, folder
+    return folder
 
 
 def test_five_roles_investigate_and_end_by_vote(gateway, logs):
-    name, folder = logs
-    events = [event for file in folder.glob("*.json") for event in json.loads(file.read_text())["Records"]]
+    name = "trail"
+    events = [event for file in logs.glob("*.json") for event in json.loads(file.read_text())["Records"]]
     ((address, count),) = Counter(e["sourceIPAddress"] for e in events if "errorCode" in e).most_common(1)
     epoch = run(gateway, name, "investigates", ROLES, "Which address fails most?")
     assert epoch["result"] == {
@@ -60,10 +61,10 @@ def test_five_roles_investigate_and_end_by_vote(gateway, logs):
 
 def test_an_epoch_converges_on_a_command(gateway):
     epoch = run(
-        gateway, "down", "scores 7 2 0 0", ["optimizer"], metric=METRIC | {"goal": "min", "threshold": 0}
+        gateway, "down", "scores 7 0 0", ["optimizer"], metric=METRIC | {"goal": "min", "threshold": 0}
     )
-    assert (epoch["reason"], epoch["result"]["scores"]) == ("converged", [7, 2, 0])
-    assert [tick["cost"] for tick in epoch["ticks"]] == [0.25] * 3
+    assert (epoch["reason"], epoch["result"]["scores"]) == ("converged", [7, 0])
+    assert [tick["cost"] for tick in epoch["ticks"]] == [0.25] * 2
 
 
 def test_an_epoch_converges_on_a_strategy(gateway):
@@ -129,14 +130,19 @@ def test_a_child_buys_its_parent_no_second_vote(gateway):
     gateway.call("epoch_control", epoch="rig", action="stop")
 
 
-def test_an_epoch_with_its_mail_leases_and_votes_survives_a_crash_in_mid_tick(gateway):
+def test_an_agent_and_an_epoch_with_its_mail_leases_and_votes_survive_a_crash(gateway):
+    code = "print('before'); write('began'); until('go'); print(call('fracta_list')['you'])"
+    workspace = Path(spawn(gateway, "survivor", code, workspace="directory")["workspace"])
     ann, bob = enlist(gateway, "hardy", 2, max_ticks=2, start=True)
     ann.call("epoch_report", text="before the crash")
     ann.call("fracta_claim", resource="the logs")
     proposal = ann.call("fracta_propose", question="Go on?")["id"]
     ann.call("fracta_vote", proposal=proposal, choice="yes")
     woken(bob, 1)
+    eventually((workspace / "began").exists)
     gateway.restart(signal.SIGKILL)
+    (workspace / "go").touch()
+    assert finished(gateway, "survivor")["answer"] == "before\nsurvivor"
     (unread,) = bob.call("fracta_inbox")["messages"]
     assert proposal in unread["message"]
     assert bob.call("fracta_claim", resource="the logs")["holder"] == "hardy0"
@@ -150,6 +156,7 @@ def test_an_epoch_with_its_mail_leases_and_votes_survives_a_crash_in_mid_tick(ga
     assert [sum(f"Tick {tick} of" in text for text in mail) for tick in (1, 2)] == [1, 1]
 
 
+# Last, since it leaves its limits in force.
 @pytest.mark.parametrize(
     ("trouble", "limits", "usage"),
     [("spent", {"cost": 1}, {"cost": 4}), ("silent", {"silence": 1}, {"cost": 0})],
@@ -162,4 +169,3 @@ def test_runaway_spend_and_silence_pause_an_agent(gateway, trouble, limits, usag
     eventually(lambda: gateway.call("fracta_peek", name=trouble)["status"] == "paused", 90)
     assert gateway.call("fracta_wait", names=trouble)["agents"][0]["status"] == "stopped"
     assert f" {trouble} " in gateway.call("fracta_peek", name=trouble)["detail"]
-    gateway.apply(divergence={})

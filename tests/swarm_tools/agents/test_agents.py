@@ -58,11 +58,10 @@ def test_an_agent_is_spawned_resumed_shown_and_merged(gateway):
     brief = "assert 'graph_checkpoint' in stdin\n"
     brief += "write('notes/é b.txt', open('.env').read()[:8] + open('.ready').read())"
     gateway.cli("spawn", "first", "-", "--runtime", "worker", "--wait", stdin=brief)
-    said = gateway.cli(
-        "say", "first", "os.remove('shared.txt'); print('turn', os.environ['FRACTA_TURN'])", "--wait"
-    )
-    assert "completed" in said.stdout and "turn 2" in said.stdout
-    assert "+PASSWORDready" in gateway.cli("diff", "first").stdout
+    message = "os.remove('shared.txt'); print('turn', os.environ['FRACTA_TURN'])"
+    gateway.call("fracta_say", name="first", message=message)
+    assert finished(gateway, "first")["answer"] == "turn 2"
+    assert "+PASSWORDready" in gateway.call("fracta_diff", name="first")["diff"]
 
     merged = json.loads(gateway.cli("merge", "--check", "first", "--json").stdout)
 
@@ -170,6 +169,7 @@ def test_failures_are_told_truthfully(gateway):
         "greedy",
         "print(json.dumps(dict(type='usage', tokens=900, cost=2))); until('never')",
         max_cost=1,
+        workspace="directory",
     )
     ends = [finished(gateway, name) for name in ("mute", "crash", "slow", "greedy")]
     assert [end["status"] for end in ends] == ["failed", "failed", "stopped", "stopped"]

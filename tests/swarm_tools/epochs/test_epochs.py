@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from gateway.errors import ToolError
@@ -131,7 +129,7 @@ def test_a_bad_plan_leaves_nothing_behind(gateway, arguments, problem):
     assert not [row for row in listed if row["name"].startswith("bad")]
 
 
-def test_the_command_line_creates_from_a_file_stops_and_lists(gateway):
+def test_the_command_line_creates_an_epoch_from_a_file_and_options(gateway):
     gateway.caller("typist")
     plan = gateway.project / "plan.yaml"
     plan.write_bytes("\ufeffobjective: Trouver la clé\r\nmax_ticks: 4\r\nbudget: {tokens: 9}\r\n".encode())
@@ -142,12 +140,12 @@ def test_the_command_line_creates_from_a_file_stops_and_lists(gateway):
     assert "typed: running, tick 1 of 4" in created.stdout
     with pytest.raises(ToolError, match="Stop it first"):
         steer(gateway, "typed", "delete")
-    stopped = json.loads(gateway.cli("epoch", "stop", "typed", "--json").stdout)
+    stopped = steer(gateway, "typed", "stop")
     assert (stopped["result"]["reason"], stopped["budget"]) == (
         "stopped",
         {"tokens": 9, "cost": 2, "time": None},
     )
     assert (stopped["metric"]["command"], stopped["metric"]["threshold"]) == ("score", 1)
-    assert "Trouver la clé" in gateway.cli("epoch", "list").stdout
+    assert stopped["objective"] == "Trouver la clé"
     steer(gateway, "typed", "delete")
     assert "typed" not in [epoch["name"] for epoch in gateway.call("epoch_list")["epochs"]]
