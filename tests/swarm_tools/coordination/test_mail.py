@@ -99,7 +99,7 @@ def test_a_full_mailbox_refuses_and_loses_nothing(new):
         ("fracta_send", {"to": "operator", "message": "é" * 40_000}, "80,000 bytes"),
         ("fracta_send", {"to": "operator", "message": "x", "reply_to": 10**12}, "No message has the id"),
         ("fracta_broadcast", {"to": "role:analist", "message": "x"}, "role:analyst"),
-        ("fracta_inbox", {"wait": 10**6}, "`wait`"),
+        ("fracta_inbox", {"wait": -1}, "`wait`"),
         ("fracta_inbox", {"after": "yesterday"}, "`after`"),
     ],
 )
