@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from gateway.cli.client import Client, text_of
-from tests.harness import REPOSITORY, Gateway
+from tests.harness import Gateway
 from tests.interop.exploring import job
 
-DATA = Path(os.environ.get("FRACTA_TEST_DATA", REPOSITORY.parent / "shared" / "data")).resolve()
+DATA = Path(os.environ.get("FRACTA_TEST_DATA", "")).resolve()
 
 
 class Reader:

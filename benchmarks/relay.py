@@ -1,6 +1,7 @@
 """The relay's CPU per call beside its peers', in alternating slices.
 
 Authentication, policy, masking and audit are on, and Fracta's stores and helper processes are counted.
+`CHART=docs/images/relay.svg` also draws the result.
 """
 
 import os
@@ -9,11 +10,13 @@ import statistics
 import sys
 import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import psutil
 import uvloop
 
 from benchmarks.rig import peers
+from benchmarks.rig.chart import bar_chart
 from benchmarks.rig.load import LEGACY, MODERN, Contender, Session, Work, echo, large_result, listing
 from tests.harness import Gateway, python_server
 
@@ -23,6 +26,7 @@ CLIENTS = 32
 BACKENDS, TOOLS_EACH, CALLERS, RULES = 20, 250, 1000, 200
 BACKENDS_OWN_TOOLS = 3
 
+PEERS = ("mcp-proxy small", "mcp-proxy large", "FastMCP http")
 COMPARISONS = [
     ("Small call, stdio backend, legacy era", "small", "mcp-proxy small", 0.22),
     ("Small call, stdio backend, modern era", "small modern", "mcp-proxy small", 0.22),
@@ -112,9 +116,12 @@ def main() -> None:
         uvloop.run(race(list(field.values())))
         memory = psutil.Process(field["crowded"].pid).memory_info().rss / 1e6
     print(f"{'CPU ms per call':42} {'Fracta':>7} {'other':>8}  ratio (range)       target")
+    bars = []
     for title, ours, theirs, target in COMPARISONS:
         own, other = field[ours].milliseconds, field[theirs].milliseconds
         ratios = [a / b for a, b in zip(own, other, strict=True)]
+        if theirs in PEERS:
+            bars.append((title, theirs.split()[0], statistics.median(ratios)))
         print(
             f"{title:42} {statistics.median(own):7.3f} {statistics.median(other):8.3f}  "
             f"{statistics.median(ratios):.3f} ({min(ratios):.3f}-{max(ratios):.3f}) {target or '':>5}  of {theirs}"
@@ -122,3 +129,5 @@ def main() -> None:
     print(
         f"Gateway process under the crowded load: {memory:.0f} MB (target 150). Load average {os.getloadavg()[0]:.1f}."
     )
+    if chart := os.environ.get("CHART"):
+        Path(chart).write_text(bar_chart(bars))

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
 import msgspec
+from redis import ConnectionError as StoreUnreachable
 from redis import RedisError
 from redis.asyncio import Redis
 
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 STREAM = "fracta:events"
 KEPT_EVENTS = 50_000
 BATCH = 500
+RETRY_PAUSES = (0.2, 0.5, 1, 2, 4)
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True):
@@ -101,6 +103,16 @@ async def _serve(queue: asyncio.Queue[Event], handle: Callable[[Event], Awaitabl
     while True:
         event = await queue.get()
         try:
-            await handle(event)
+            await _handle_patiently(event, handle)
         except Exception:
             log.exception("A handler of %s failed", event.kind)
+
+
+async def _handle_patiently(event: Event, handle: Callable[[Event], Awaitable[None]]) -> None:
+    """Outlasts a store's restart, so that what an event asks for is not left half done."""
+    for pause in RETRY_PAUSES:
+        try:
+            return await handle(event)
+        except StoreUnreachable:
+            await asyncio.sleep(pause)
+    return await handle(event)
