@@ -32,7 +32,7 @@ class Client:
         """A built-in tool's result. Arguments that are None are left out; a failure is a `ToolError`."""
         result = self.call_raw(tool, {key: value for key, value in arguments.items() if value is not None})
         if result.get("isError"):
-            raise _problem(result.get("_meta", {}).get(_PROBLEM), text_of(result))
+            raise _problem(result.get("_meta"), text_of(result))
         structured: Json = result.get("structuredContent") or {"text": text_of(result)}
         return structured
 
@@ -93,21 +93,34 @@ class Client:
                 result: Json = message["result"]
                 return result
             if isinstance(error := message.get("error"), dict):
-                data = error.get("data")
-                raise _problem(
-                    data.get(_PROBLEM) if isinstance(data, dict) else None, str(error.get("message"))
-                )
+                raise _problem(error.get("data"), str(error.get("message")))
             if self.on_progress and message.get("method") == "notifications/progress":
                 self.on_progress(message["params"])
         raise ValueError(f"HTTP {response.status} with no result")
 
 
 def text_of(result: Json) -> str:
-    return "\n".join(block["text"] for block in result.get("content", []) if "text" in block)
+    return "\n".join(block["text"] for block in _blocks(result) if _is_text(block))
 
 
-def _problem(problem: Json | None, text: str) -> ToolError:
-    return ToolError(**problem) if problem else ToolError(text, "failed")
+def is_only_text(result: Json) -> bool:
+    return all(map(_is_text, _blocks(result)))
+
+
+def _blocks(result: Json) -> list[Any]:
+    """A backend's result arrives as it was sent, so it may have any shape."""
+    content = result.get("content") or []
+    return content if isinstance(content, list) else [content]
+
+
+def _is_text(block: object) -> bool:
+    return isinstance(block, dict) and isinstance(block.get("text"), str)
+
+
+def _problem(notes: object, text: str) -> ToolError:
+    problem = notes.get(_PROBLEM) if isinstance(notes, dict) else None
+    is_whole = isinstance(problem, dict) and problem.keys() >= {"message", "kind"}
+    return ToolError(**problem) if problem and is_whole else ToolError(text, "failed")
 
 
 def _messages(response: http.client.HTTPResponse) -> Iterator[Json]:

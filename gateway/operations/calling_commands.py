@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gateway.cli.client import text_of
+from gateway.cli.client import is_only_text, text_of
 from gateway.toolkit.cli import ToolError, connect, json_option, note, printable, show, show_json
 
 
@@ -38,12 +38,12 @@ def call(tool: str, arguments: str, as_json: bool, raw: bool) -> None:
     parsed = _json_object(sys.stdin.read() if arguments == "-" else arguments)
     with connect() as gateway:
         result = gateway.call_raw(tool, parsed)
-    failed, blocks = result.get("isError") is True, result.get("content") or []
+    failed = result.get("isError") is True
     if failed and not raw:
         raise ToolError(text_of(result) or f"{tool} failed, and did not say why.")
     if "structuredContent" in result and not raw:
         show_json(result["structuredContent"])
-    elif raw or as_json or any(block.get("type") != "text" for block in blocks):
+    elif raw or as_json or not is_only_text(result):
         show_json({key: value for key, value in result.items() if key != "resultType"})
     else:
         click.echo(printable(text_of(result)) if sys.stdout.isatty() else text_of(result))

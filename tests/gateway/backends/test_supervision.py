@@ -1,3 +1,4 @@
+import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -151,12 +152,6 @@ def test_apply_changes_routes_and_lets_calls_finish(gateway, threads):
     eventually(lambda: is_gone(old))
 
 
-def test_a_bad_edit_leaves_the_last_good_settings(gateway):
-    with pytest.raises(ToolError, match=r"fracta.yaml:\d+: servers.s.comand: .*Did you mean 'command'"):
-        gateway.apply(servers={"s": {"comand": "x"}})
-    assert gateway.call("s.echo")["tool"] == "echo"
-
-
 def test_credentials_are_masked_however_the_settings_supply_them(gateway):
     (gateway.project / "supplied").write_text("from-a-file\n")
     env = {
@@ -169,3 +164,18 @@ def test_credentials_are_masked_however_the_settings_supply_them(gateway):
     gateway.apply(servers=gateway.settings["servers"] | {"open": scripted(env=env)})
     echo = gateway.call("open.echo", said="written-out-71 in-a-url-72 from-a-file user_id Ada Lovelace")
     assert "[secret] [secret] [secret] user_id Ada Lovelace" in echo["request"]
+
+
+def test_the_cli_shows_a_misshapen_result_as_it_is(gateway):
+    result = {"content": ["bare", {"type": "text", "text": 5}]}
+    shown = gateway.cli("call", "s.raw", json.dumps({"result": json.dumps(result)})).stdout
+    assert json.loads(shown)["content"] == result["content"]
+    failed = {"isError": True, "content": [{"text": "No"}], "_meta": {"io.fracta/problem": {"x": 1}}}
+    with pytest.raises(ToolError, match="No"):
+        gateway.call("s.raw", result=json.dumps(failed))
+
+
+def test_a_bad_edit_leaves_the_last_good_settings(gateway):
+    with pytest.raises(ToolError, match=r"fracta.yaml:\d+: servers.s.comand: .*Did you mean 'command'"):
+        gateway.apply(servers={"s": {"comand": "x"}})
+    assert gateway.call("s.echo")["tool"] == "echo"
