@@ -1,5 +1,6 @@
-"""Finds rules that are valid, and probably do not do what their author meant."""
+"""Finds settings that are valid, and probably do not do what their author meant."""
 
+import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,26 @@ if TYPE_CHECKING:
     from gateway.host import Host
 
 
-def doubts(host: "Host", settings: Settings) -> Iterator[str]:
+_NO_REFERENCE = re.compile(r"\$\{(?!(?:secret|env|file):)(?:\w+:(?!-))?([\w.-]+)[^}]*\}")
+
+
+def doubts(host: "Host", settings: Settings) -> list[str]:
+    return [*_about_rules(host, settings), *_about_references(settings)]
+
+
+def _about_references(settings: Settings) -> Iterator[str]:
+    """Clients fill in `${NAME}`, so it comes with pasted settings. In `args` it may be meant for a shell."""
+    for name, server in settings.servers.items():
+        texts = {"url": server.url or ""}
+        for section in ("env", "headers"):
+            texts |= {f"{section}.{key}": text for key, text in getattr(server, section).items()}
+        for place, text in texts.items():
+            if found := _NO_REFERENCE.search(text):
+                remedy = f"Write ${{env:{found[1]}}} or ${{secret:{found[1]}}}."
+                yield f"servers.{name}.{place}: {found[0]} is no reference, and is sent as it stands. {remedy}"
+
+
+def _about_rules(host: "Host", settings: Settings) -> Iterator[str]:
     for name, role in settings.roles.items():
         for effect in EFFECTS:
             for rule in getattr(role, effect):
@@ -42,5 +62,5 @@ def _unmatched(host: "Host", settings: Settings, pattern: str) -> str | None:
 
 
 async def findings(host: "Host") -> list[Finding]:
-    found = [Finding("policy", False, doubt) for doubt in doubts(host, host.settings)]
-    return found or [Finding("policy", True, "no rule seems mistyped")]
+    found = [Finding("settings", False, doubt) for doubt in doubts(host, host.settings)]
+    return found or [Finding("settings", True, "no rule or reference seems mistyped")]

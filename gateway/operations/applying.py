@@ -35,7 +35,7 @@ async def gateway_apply(call: Call, dry_run: bool = False) -> Json:
         "changes": changes,
         "applied": not dry_run,
         "policy_version": host.policy.version,
-        "warnings": list(doubts(host, settings)),
+        "warnings": doubts(host, settings),
     }
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from redis import RedisError
 
+from gateway.access.doubts import doubts
 from gateway.backends.backend import Backend
 from gateway.backends.stdio import StdioConnection
 from gateway.relay.endpoint import Relay
@@ -38,6 +39,7 @@ async def gateway_status(call: Call) -> Json:
         "tools": len(host.tools.all()),
         "roles": host.policy.roles,
         "policy_version": host.policy.version,
+        "warnings": doubts(host, host.settings),
         "sessions": len(relay.sessions),
         "streams": len(relay.listeners),
         "parked": len(relay.parked),

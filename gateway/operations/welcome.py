@@ -9,8 +9,8 @@ from gateway.toolkit.cli import Client, ToolError, note
 
 def greet(gateway: Client) -> None:
     with contextlib.suppress(ToolError):
-        url = gateway.call("gateway_status")["url"]
-        click.echo(f"Fracta is running.\n\n  MCP      {url}/mcp")
+        status = gateway.call("gateway_status")
+        click.echo(f"Fracta is running.\n\n  MCP      {status['url']}/mcp")
         if any(tool["name"] == "console_link" for tool in gateway.tools()):
             click.echo(f"  Console  {gateway.call('console_link')['url']}")
         click.echo(
@@ -19,6 +19,6 @@ def greet(gateway: Client) -> None:
             "  fracta connect claude    connect a client (or codex, opencode, openai-agents)\n"
             "  fracta audit tail        see every call\n"
         )
-        for server in gateway.call("server_status")["servers"]:
-            if server["error"]:
-                note(f"Warning: {server['error']}")
+        errors = [server["error"] for server in gateway.call("server_status")["servers"] if server["error"]]
+        for warning in (*errors, *status["warnings"]):
+            note(f"Warning: {warning}")

@@ -13,13 +13,14 @@ from gateway.access.caller import Caller
 from gateway.access.policy import Decision, facts_of
 from gateway.backends.bridge import ROUND_KEYS
 from gateway.calls.builtin import tool
-from gateway.calls.call import Call
+from gateway.calls.call import Call, Tool
 from gateway.calls.reply import Reply
 from gateway.errors import Refusal, ToolError
 from gateway.events import Event
 from gateway.host import Host
 from gateway.ids import iso_time, new_id
 from gateway.safeguards.approval_book import ApprovalBook, Entry, Request
+from gateway.safeguards.limits import WRAPPER
 from gateway.safeguards.settings import APPROVALS
 from gateway.wire.json import Json, encode
 
@@ -96,11 +97,24 @@ def _decision(call: Call, caller: Caller) -> Decision:
     )
 
 
+def _visible_arguments(call: Call) -> Json:
+    """The wrapper hides its inner call from the log, but an approver must see what is being approved."""
+    name, inner = call.arguments.get("name"), call.arguments.get("arguments")
+    if (
+        call.tool.name == WRAPPER
+        and isinstance(inner, dict)
+        and (wrapped := call.host.tools.resolve(str(name)))
+    ):
+        return call.arguments | {"arguments": _without_sensitive(wrapped, inner)}
+    return _without_sensitive(call.tool, call.arguments)
+
+
+def _without_sensitive(called: Tool, arguments: Json) -> Json:
+    return {key: "[secret]" if key in called.sensitive else value for key, value in arguments.items()}
+
+
 def _described(call: Call) -> Request:
     caller = call.caller
-    arguments = {
-        key: "[secret]" if key in call.tool.sensitive else value for key, value in call.arguments.items()
-    }
     # An ancestor who would have to ask too could otherwise start a child to ask, and answer it.
     asked_too = (member for member in caller.answerable if _decision(call, member).effect != "allow")
     return Request(
@@ -108,7 +122,7 @@ def _described(call: Call) -> Request:
         caller=caller.name,
         user=caller.root.name,
         tool=call.tool.name,
-        arguments=call.host.masker.json(encode(arguments)).decode(),
+        arguments=call.host.masker.json(encode(_visible_arguments(call))).decode(),
         rule=call.rule,
         reason=_decision(call, caller).reason,
         requested=time.time(),

@@ -291,6 +291,22 @@ def test_rules_that_seem_mistyped_are_reported_and_sound_ones_are_not(gateway, c
     wanted = ["Did you mean 'bank.pay'", "as 'bank.pay'", "as 'bank.pay'", "no server 'bnak'", "'startWith'"]
     for warning, words in zip(applied["warnings"], wanted, strict=True):
         assert warning.startswith("roles.wary.ask") and words in warning
+    assert gateway.call("gateway_status")["warnings"] == applied["warnings"]
     findings = gateway.call("gateway_check")["findings"]
-    assert [each["detail"] for each in findings if each["name"] == "policy"] == applied["warnings"]
+    assert [each["detail"] for each in findings if each["name"] == "settings"] == applied["warnings"]
     assert gateway.call("policy_who", tool="down.anything")["roles"][0]["name"] == "admin"
+
+
+def test_an_approver_sees_the_call_inside_tool_call_but_not_its_secret(gateway, configure):
+    configure(roles=ROLES | {"watched": {"ask": ["*"]}}, approvals={"wait": 0})
+    inner = {"name": "vendor", "value": "not-for-approvers"}
+    refusal(gateway.caller("wrapper", "watched"), "tool_call", name="secret_set", arguments=inner)
+    assert request_of(gateway, "wrapper")["arguments"]["arguments"] == {"name": "vendor", "value": "[secret]"}
+
+
+def test_what_looks_like_a_reference_and_is_none_is_reported(gateway, configure):
+    env = {"A": "${API_KEY}", "B": "${secrets:key}", "C": "${secret:key} ${env:HOME} $5 {x}"}
+    off = {"command": "sh", "args": ["-c", "echo ${HOME}"], "env": env, "disabled": True}
+    first, second = configure(servers=gateway.settings["servers"] | {"off": off})["warnings"]
+    assert first.startswith("servers.off.env.A") and "${env:API_KEY}" in first
+    assert second.startswith("servers.off.env.B") and "${secret:key}" in second
