@@ -1,8 +1,10 @@
 import { colour, theme } from "../lib/theme.js";
 import { html, useEffect, useRef } from "../lib/view.js";
+import { bricks, rings } from "./layouts.js";
 
 const TONES = ["accent", "teal", "warn", "plum", "good", "bad"];
-const LONGEST_CAPTION = 30;
+const LONGEST_CAPTION = 26;
+const CROWD = 12;
 const LARGEST_FIT = 1.15;
 
 function shortened(text) {
@@ -10,7 +12,7 @@ function shortened(text) {
   return text.length > LONGEST_CAPTION ? `${text.slice(0, half - 1)}…${text.slice(-half)}` : text;
 }
 
-function styles(isFlow) {
+function styles(isFlow, isCrowded) {
   const [text, muted, surface] = ["text", "muted", "surface"].map(colour);
   const caption = { label: "data(caption)", "font-family": "Inter, sans-serif", "text-wrap": "wrap", "line-height": 1.2 };
   const backed = { "text-background-color": surface, "text-background-opacity": 1, "text-background-padding": 2 };
@@ -26,7 +28,8 @@ function styles(isFlow) {
   return [
     { selector: "node", style: { ...caption, color: text, "font-size": 11, ...(isFlow ? box : dot) } },
     { selector: "node[?isCentre]", style: { width: 28, height: 28, "font-weight": 600 } },
-    { selector: "edge", style: { ...caption, ...backed, ...arrow } },
+    { selector: "edge", style: { ...caption, ...backed, ...arrow, ...(isCrowded && { "text-opacity": 0, "line-opacity": 0.2 }) } },
+    { selector: "edge.near", style: { "text-opacity": 1, "line-opacity": 1, "line-color": colour("accent") } },
   ];
 }
 
@@ -46,39 +49,28 @@ function elements(nodes, edges, isFlow) {
   return [...nodes.map(node), ...joined.map((edge) => ({ data: { caption: "", ...edge } }))];
 }
 
-/** Rings by distance from the centre, stretched to the shape of the box. */
-function rings(box) {
-  const stretch = Math.max(1, box.clientWidth / box.clientHeight);
-  return {
-    name: "concentric",
-    concentric: (node) => -node.data("distance"),
-    levelWidth: () => 1,
-    minNodeSpacing: 50,
-    spacingFactor: 1.7,
-    transform: (_, { x, y }) => ({ x: x * stretch, y }),
-  };
-}
-
 /**
  * Nodes are `{id, caption, group, href}`, with a `position` in a flow and otherwise a `distance`.
  * Edges are `{source, target, caption, href}`. A click follows `href`.
  */
 export function Picture({ nodes, edges, isFlow, label }) {
   const box = useRef();
+  const isCrowded = nodes.length > CROWD;
   useEffect(() => {
     const container = box.current;
     const drawing = import("../vendor/cytoscape/cytoscape.js").then(({ default: cytoscape }) => {
-      const layout = isFlow ? { name: "preset" } : rings(container);
+      const layout = isFlow ? { name: "preset" } : isCrowded ? bricks(container, nodes) : rings(container);
       const picture = cytoscape({
-        container, layout, elements: elements(nodes, edges, isFlow), style: styles(isFlow),
+        container, layout, elements: elements(nodes, edges, isFlow), style: styles(isFlow, isCrowded),
         maxZoom: LARGEST_FIT, userZoomingEnabled: !isFlow, autounselectify: true,
       });
       picture.fit(24).maxZoom(4);
       picture.on("tap", "[href]", ({ target }) => location.assign(target.data("href")));
       picture.on("mouseover mouseout", "[href]", ({ type }) => (container.style.cursor = type === "mouseover" ? "pointer" : ""));
+      picture.on("mouseover mouseout", "node", ({ type, target }) => target.connectedEdges().toggleClass("near", type === "mouseover"));
       return picture;
     });
     return () => drawing.then((picture) => picture.destroy());
   }, [JSON.stringify([nodes, edges]), theme.use()]);
-  return html`<div class="picture ${isFlow ? "low" : ""}" role="img" aria-label=${label} ref=${box}></div>`;
+  return html`<div class="picture ${isCrowded ? "tall" : isFlow ? "low" : ""}" role="img" aria-label=${label} ref=${box}></div>`;
 }
