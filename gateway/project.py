@@ -54,7 +54,7 @@ def _default_home(root: Path) -> Path:
 
 def write_private(path: Path, data: bytes) -> None:
     """Replaces `path` in one step with a file that only its owner can read."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
         file.write(data)
         file.flush()

@@ -129,7 +129,9 @@ async def _answer_requests(
         host.system, "gateway_start", {"replica": host.replica, "settings": host.settings_as_written.digest}
     )
     await host.events.publish("gateway.started", {"replica": host.replica})
-    Instance(os.getpid(), host.local_url, certificate, options.temporary).announce(host.project)
+    machine = None if host.stores.embedded else socket.gethostname()
+    instance = Instance(os.getpid(), host.local_url, certificate, options.temporary, machine)
+    instance.announce(host.project, host.replica)
     host.tasks.start(started(host))
     settle_memory()
     await server.serve([listener])

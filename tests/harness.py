@@ -1,6 +1,5 @@
 """Starts real gateways for tests, and talks to them as users do."""
 
-import json
 import os
 import signal
 import socket
@@ -13,6 +12,8 @@ from pathlib import Path
 import yaml
 
 from gateway.cli.client import Client
+from gateway.instance import Instance
+from gateway.project import Project
 
 FRACTA = str(Path(sys.executable).with_name("fracta"))
 REPOSITORY = Path(__file__).parent.parent
@@ -152,13 +153,12 @@ class Gateway:
 
     def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
-        try:
-            running = json.loads((self.home / "gateway.json").read_text())
-        except FileNotFoundError:
+        running = Instance.find(
+            Project(self.project, self.project / "fracta.yaml", self.home), self.process.pid
+        )
+        if running is None:
             return False
-        if running["pid"] != self.process.pid:
-            return False
-        self.url, self._certificate = running["url"], running["certificate"]
+        self.url, self._certificate = running.url, running.certificate
         self.operator = self.client((self.home / "operator-token").read_text())
         connection = self.operator.connection()
         try:

@@ -17,9 +17,7 @@ from gateway.stores.connections import FORMAT
 from gateway.wire.eras import IMPLEMENTATION
 
 FOLDER = "backups"
-OF_THE_MOMENT = frozenset(
-    {FOLDER, "sockets", "alive", "lock", "starting", "users", "gateway.json", "gateway.log"}
-)
+OF_THE_MOMENT = frozenset({FOLDER, "sockets", "lock", "starting", "users", "gateways", "gateway.log"})
 """What belongs to a running process or to this place, and is neither saved nor replaced."""
 _DUMPED_OR_SCRATCH = frozenset({"state", "graph", "cells"})
 ATTEMPTS = 5

@@ -20,7 +20,7 @@ from gateway.stores.connections import open_stores
 
 def restore(project: Project, path: Path, *, replace: bool) -> Path | None:
     """Returns where the earlier state now is, if there was any."""
-    if Instance.find(project):
+    if Instance.everywhere(project):
         raise ToolError("A gateway is running on this state. End it first: fracta stop", "conflict")
     stores = SettingsReader(installed_features()).read(project.config).stores
     make_home(project)

@@ -85,7 +85,7 @@ def start_in_background(
             stderr=output,
             start_new_session=True,
         )
-    while (instance := Instance.find(project)) is None or instance.pid != child.pid:
+    while (instance := Instance.find(project, child.pid)) is None:
         if child.poll() is not None:
             said = log.read_bytes()[start:].decode(errors="replace").strip().removeprefix("Error: ")
             raise ToolError(

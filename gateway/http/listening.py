@@ -16,6 +16,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from gateway.corking import Corked
 from gateway.errors import ToolError
 from gateway.http.origins import is_loopback
+from gateway.instance import Instance
 from gateway.project import Project
 from gateway.settings.model import Settings, split_address
 
@@ -79,7 +80,7 @@ def bind(project: Project, settings: Settings) -> socket.socket:
                 f"Cannot listen on {name}:{port}: {reason}. Choose another with --port or `listen`."
             ) from None
         break
-    if len(ports) > 1:
+    if len(ports) > 1 and not Instance.everywhere(project):
         remembered.write_text(str(listener.getsockname()[1]))
     return listener
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from pathlib import Path
 
 from gateway.access.caller import OPERATOR
@@ -15,7 +16,7 @@ log = logging.getLogger(__name__)
 
 async def attend(host: Host, *, quiet: bool, watch: bool) -> None:
     stamp = _stamp(host.project.config)
-    if not quiet and (instance := Instance.find(host.project)):
+    if not quiet and (instance := Instance.find(host.project, os.getpid())):
         token = (host.project.home / "operator-token").read_text()
         await host.backends.starting_up()
         await asyncio.to_thread(greet, Client(host.local_url, token, certificate=instance.certificate))

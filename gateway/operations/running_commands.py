@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import suppress
 from importlib.resources import files
 
 import click
@@ -75,19 +76,30 @@ def status(as_json: bool) -> None:
 
 @click.command()
 def stop() -> None:
-    """Stop the project's gateway, with its stores and backends."""
+    """Stop the project's gateway, with its stores and backends. Of replicas, it stops those on this machine."""
     project = Project.find()
-    if (instance := Instance.find(project)) is None:
-        note("No gateway is running.")
+    if not (instances := Instance.here(project)):
+        machines = ", ".join(sorted({str(each.machine) for each in Instance.everywhere(project)}))
+        note(
+            f"No gateway is running here. Replicas run on {machines}."
+            if machines
+            else "No gateway is running."
+        )
         return
-    os.kill(instance.pid, signal.SIGTERM)
+    _signal(instances, signal.SIGTERM)
     deadline = time.monotonic() + STOP_SECONDS
-    while Instance.find(project) == instance:
+    while instances := [each for each in Instance.here(project) if each in instances]:
         if time.monotonic() > deadline:
-            os.kill(instance.pid, signal.SIGKILL)
+            _signal(instances, signal.SIGKILL)
         time.sleep(0.05)
     os.close(lock_stores(project))
     note("Stopped.")
+
+
+def _signal(instances: list[Instance], number: int) -> None:
+    for instance in instances:
+        with suppress(ProcessLookupError):
+            os.kill(instance.pid, number)
 
 
 @click.command()
