@@ -64,6 +64,12 @@ class History:
         for name in ("index.lock", "HEAD.lock"):
             await asyncio.to_thread(Path(self._workspace.git_dir, name).unlink, missing_ok=True)
 
+    async def begin_with_files(self) -> None:
+        """Makes what a plain directory holds now the start, so that it does not count as the agent's work."""
+        await self._git("init", "--quiet")
+        await self._stage(self._git)
+        await self._git("commit", "--quiet", "--allow-empty", "-m", "Start")
+
     async def _begin(self) -> None:
         """A plain directory gets its history only when one is first needed."""
         if not self._workspace.branch and not Path(self._workspace.git_dir, "HEAD").exists():

@@ -1,5 +1,6 @@
 """Starting, finding and ending the process of one turn, wherever it runs."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,9 +29,12 @@ class Program:
 @dataclass(frozen=True, kw_only=True)
 class Launch:
     turn_id: str
+    name: str
     program: Program
     stdin: str
     workspace: Path
+    home: Path
+    """Where a launcher may keep the agent's home between turns. It is deleted with the workspace."""
     view: View
     seconds: float
     """The launcher ends it after this long, even if no gateway is running."""
@@ -41,6 +45,8 @@ class Ending:
     cause: Literal["exited", "timed_out", "lost", "never_started"]
     code: int | None = None
     """Negative for a signal."""
+    reason: str = ""
+    """Why it was lost, if the launcher knows."""
 
 
 class Launcher(Protocol):
@@ -69,3 +75,11 @@ class Launcher(Protocol):
 
     async def forget(self, turn_id: str) -> None:
         """Frees what is left of an ended turn."""
+
+
+def read_part(path: Path, offset: int, size: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return os.pread(file.fileno(), size, offset)
+    except FileNotFoundError:
+        return b""

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 
 from gateway.toolkit.feature import Host
+from swarm_tools.agents.kubernetes.launcher import KubernetesLauncher
 from swarm_tools.agents.launcher import Launcher
 from swarm_tools.agents.local import LocalLauncher
 
-KINDS: dict[str, Callable[[Host], Launcher]] = {"local": LocalLauncher}
+KINDS: dict[str, Callable[[Host], Launcher]] = {"local": LocalLauncher, "kubernetes": KubernetesLauncher}
 
 
 class Launchers(dict[str, Launcher]):

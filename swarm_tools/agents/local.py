@@ -3,7 +3,6 @@
 import asyncio
 import fcntl
 import json
-import os
 import shutil
 import socket
 import subprocess
@@ -13,7 +12,7 @@ from pathlib import Path
 from gateway.toolkit.confinement import confine
 from gateway.toolkit.feature import Host
 from gateway.toolkit.files import write_private
-from swarm_tools.agents.launcher import Ending, Launch
+from swarm_tools.agents.launcher import Ending, Launch, read_part
 
 _KEEPER = Path(__file__).with_name("keeper.py")
 
@@ -35,11 +34,11 @@ class LocalLauncher:
         self._keepers[launch.turn_id] = await asyncio.to_thread(_start, self._turns / launch.turn_id, launch)
 
     async def reaches(self, turn_id: str) -> bool:
-        machine = await asyncio.to_thread(_read, self._turns / turn_id / "machine", 0, 1024)
+        machine = await asyncio.to_thread(read_part, self._turns / turn_id / "machine", 0, 1024)
         return machine.decode() in ("", socket.gethostname())
 
     async def read(self, turn_id: str, offset: int, size: int) -> bytes:
-        return await asyncio.to_thread(_read, self._turns / turn_id / "output", offset, size)
+        return await asyncio.to_thread(read_part, self._turns / turn_id / "output", offset, size)
 
     async def ending(self, turn_id: str) -> Ending | None:
         return await asyncio.to_thread(_ending, self._turns / turn_id)
@@ -82,14 +81,6 @@ def _start(folder: Path, launch: Launch) -> subprocess.Popen[bytes]:
             pass_fds=[alive.fileno()],
             start_new_session=True,
         )
-
-
-def _read(path: Path, offset: int, size: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return os.pread(file.fileno(), size, offset)
-    except FileNotFoundError:
-        return b""
 
 
 def _ending(folder: Path) -> Ending | None:

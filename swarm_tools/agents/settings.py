@@ -2,11 +2,12 @@
 
 import re
 from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gateway.toolkit.feature import Duration, Section, Size, Tidy
+from swarm_tools.agents.kubernetes.settings import KubernetesSettings
 
 type WorkspaceKind = Literal["worktree", "directory"]
 type OutputType = Literal["start", "text", "tool_call", "tool_result", "usage", "error", "log", "end"]
@@ -128,17 +129,28 @@ class CommandSettings(Tidy):
         return ["/bin/sh", "-c", self.run] if isinstance(self.run, str) else self.run
 
 
+class CloneSettings(Tidy):
+    url: str = Field(min_length=1)
+    """What `git clone` is given. Agents can read it, so credentials go in `env`."""
+    env: dict[str, Text] = Field(default={})
+    """Variables for `git clone`, which may hold `${secret:NAME}`."""
+
+
 class AgentSettings(Tidy):
-    runtime: str | None = None
-    """The runtime of an agent that names none. By default claude, or else the only one that is ready."""
-    launcher: Literal["local"] = "local"
+    runtime: str = "claude"
+    """The runtime of an agent that names none."""
+    launcher: Literal["local", "kubernetes"] = "local"
     """Where agents' processes run."""
+    kubernetes: KubernetesSettings | None = None
+    """How they run as Jobs."""
     workspace: WorkspaceKind | None = None
     """By default a worktree in a git repository, and a directory elsewhere."""
     root: str = ".fracta/workspaces"
     """Where plain directories are made."""
+    clone: CloneSettings | None = None
+    """A repository of which each plain directory starts as a clone, on the branch `fracta/<task>`."""
     base: str | None = None
-    """The branch from which worktrees start; by default the current one."""
+    """The branch from which worktrees and clones start; by default the current one."""
     copy_: Annotated[list[Annotated[str, AfterValidator(_inside_project)]], BeforeValidator(_listed)] = Field(
         default=[], alias="copy"
     )
@@ -167,6 +179,14 @@ class AgentSettings(Tidy):
     """Turns in a row that mail alone may start."""
     max_output: Size = 256 * 1024 * 1024
     """What one turn may print."""
+
+    @model_validator(mode="after")
+    def _fit_for_pods(self) -> Self:
+        if self.launcher == "kubernetes" and not (self.kubernetes and self.workspace == "directory"):
+            raise ValueError(
+                "launches on Kubernetes, so it needs `kubernetes` and `workspace: directory`. Add them"
+            )
+        return self
 
 
 def _runnable(runtimes: dict[str, RuntimeSettings]) -> dict[str, RuntimeSettings]:

@@ -105,9 +105,11 @@ class TurnRunner:
         }
         launch = Launch(
             turn_id=turn.id,
+            name=agent.name,
             program=runtimes.program(runtime, env, values, host.project.root),
             stdin=briefing.prompt(agent, turn, runtime),
             workspace=folder_of(agent.workspace),
+            home=Path(agent.workspace.git_dir, "home"),
             view=self._workspaces.view(agent.workspace),
             seconds=admission.time_limit(agent, host.settings[AGENTS]),
         )
@@ -187,7 +189,9 @@ class TurnRunner:
             return Verdict("stopped", f"Its turn reached the time limit, {seconds:g} s.")
         if ending.code is None:
             return Verdict(
-                "failed", "Its process vanished and left no exit code: the machine may have restarted."
+                "failed",
+                ending.reason
+                or "Its process vanished and left no exit code: the machine may have restarted.",
             )
         if ending.code < 0:
             return Verdict("failed", f"It was ended from outside: {signal.strsignal(-ending.code)}.")

@@ -35,7 +35,9 @@ class Workspaces:
         top = self._repository()
         try:
             if (kind or ("worktree" if top or base else "directory")) == "directory":
-                return await self._furnished(await asyncio.to_thread(self._create_directory, task), Path())
+                workspace = await asyncio.to_thread(self._create_directory, task)
+                await self._clone_into(workspace, task, base)
+                return await self._furnished(workspace, Path())
             if top is None:
                 raise ToolError(
                     f"{self._root} is in no git repository. Run `git init`, or use a directory workspace."
@@ -169,6 +171,34 @@ class Workspaces:
         git_dir.mkdir(parents=True)
         path.mkdir()
         return Workspace(path=str(path), git_dir=str(git_dir))
+
+    async def _clone_into(self, workspace: Workspace, task: str, base: str | None) -> None:
+        if not (clone := self._host.settings[AGENTS].clone):
+            return
+        # Without hard links, or an agent could change the objects of a repository on the same disk.
+        words = [
+            "git",
+            "clone",
+            "--quiet",
+            "--no-hardlinks",
+            *([f"--branch={base}"] if base else []),
+            "--",
+            clone.url,
+            ".",
+        ]
+        try:
+            env = {"GIT_TERMINAL_PROMPT": "0", **clone.env}
+            if (outcome := await self.execute(CommandSettings(run=words, env=env), workspace)).code:
+                raise ToolError(
+                    f"`agents.clone` failed: {outcome.output} Check its `url` and `env`.", "failed"
+                )
+            own = Git(self._shell(workspace))
+            await own("switch", "--quiet", "--create", BRANCH_PREFIX + task)
+            await own("config", "push.autoSetupRemote", "true")
+            await History(self.git(workspace).by(task), workspace).begin_with_files()
+        except ToolError:
+            await self.remove(workspace)
+            raise
 
     async def _furnished(self, workspace: Workspace, below: Path) -> Workspace:
         try:

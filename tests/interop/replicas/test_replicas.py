@@ -192,7 +192,8 @@ def crash(deployment, backend):
 
 
 def test_a_revocation_and_a_limit_outlive_their_replica(crash):
-    eventually(lambda: outcome(crash.gone.tools) == "unauthorized", 5)
+    eventually(lambda: outcome(crash.gone.tools) != "ok", 5)
+    assert "revoked" in str(refusal(crash.gone, "fracta_list"))
     assert [outcome(crash.hasty.call, "bank.browse") for _ in range(4)] == ["ok"] * 3 + ["limit"]
 
 
@@ -246,9 +247,12 @@ def test_a_replica_that_comes_back_leaves_the_running_agent_alone(deployment, cr
 
 def test_each_has_the_whole_audit_log_and_it_verifies(deployment, backend, crash):
     for replica in deployment.replicas:
-        assert [row["outcome"] for row in audited(replica, "caller = 'dora' AND tool = 'stall'")] == [
-            "unknown"
-        ]
+        assert [
+            row["outcome"]
+            for row in audited(
+                replica, "caller = 'dora' AND server = 'bank' AND (arguments->>'seconds') = '88'"
+            )
+        ] == ["unknown"]
         assert len(audited(replica, "caller = 'hal' AND outcome = 'ok'")) == 7
     assert len(backend.calls(seconds=88)) == 1
     assert deployment.call("audit_verify")["ok"]

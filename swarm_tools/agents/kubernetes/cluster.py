@@ -1,0 +1,138 @@
+"""The Jobs of one namespace. Objects stay plain JSON: the client's own models are slow to build."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+import yaml
+from kubernetes_asyncio import client, config
+
+from gateway.toolkit.feature import Json, ToolError
+from swarm_tools.agents.kubernetes.manifests import TURN_LABEL
+
+log = logging.getLogger(__name__)
+
+REQUEST_SECONDS = 30
+WATCH_SECONDS = 300
+RETRY_SECONDS = 2
+CONNECTIONS = 32
+
+
+class Cluster:
+    def __init__(self, api: client.ApiClient, namespace: str) -> None:
+        self._api, self._namespace = api, namespace
+        self._batch, self._core = client.BatchV1Api(api), client.CoreV1Api(api)
+        self._watched: dict[str, Json] = {}
+        # Requests queue here rather than in the pool, where waiting would use up their time.
+        self._slots = asyncio.Semaphore(CONNECTIONS)
+
+    @classmethod
+    async def connect(cls, namespace: str, kubeconfig: str | None) -> "Cluster":
+        """Never falls back on `~/.kube/config`, whose current cluster could be any."""
+        configuration = client.Configuration()
+        try:
+            if kubeconfig:
+                await config.load_kube_config(
+                    kubeconfig, client_configuration=configuration, persist_config=False
+                )
+            else:
+                config.load_incluster_config(configuration)
+            return cls(client.ApiClient(configuration), namespace)
+        except (config.ConfigException, OSError, yaml.YAMLError) as error:
+            # A YAML error quotes the file, which holds credentials.
+            why = "It is not YAML." if isinstance(error, yaml.YAMLError) else error
+            raise ToolError(
+                f"There is no access to Kubernetes from {kubeconfig or 'a service account'}: {why} "
+                "Run the gateway in a pod, or correct `agents.kubernetes.kubeconfig`.",
+                "unavailable",
+            ) from None
+
+    async def create(self, job: Json, secret: Json) -> None:
+        """The Secret belongs to the Job, and so is deleted with it. The pod waits until it is there."""
+        made = (await self._ask(self._batch.create_namespaced_job, body=job))["metadata"]
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": made["name"], "uid": made["uid"]}
+        owned = secret | {"metadata": secret["metadata"] | {"ownerReferences": [owner]}}
+        await self._ask(self._core.create_namespaced_secret, body=owned)
+
+    async def job(self, name: str) -> Json | None:
+        """From memory, unless the watch has not shown it yet."""
+        return self._watched.get(name) or await self._if_present(self._batch.read_namespaced_job, name=name)
+
+    async def pods(self, turn_id: str) -> list[Json]:
+        listing = await self._ask(self._core.list_namespaced_pod, label_selector=f"{TURN_LABEL}={turn_id}")
+        return list(listing["items"])
+
+    async def delete(self, name: str) -> None:
+        """The Job stays until its pod has stopped."""
+        if not self._watched.get(name, {}).get("metadata", {}).get("deletionTimestamp"):
+            await self._if_present(
+                self._batch.delete_namespaced_job, name=name, propagation_policy="Foreground"
+            )
+
+    async def watch(self) -> None:
+        """One stream keeps every Job in memory, however many turns ask after theirs."""
+        try:
+            while True:
+                try:
+                    await self._list_and_follow()
+                except ToolError as error:
+                    log.warning("The agents' Jobs cannot be watched: %s", error)
+                await asyncio.sleep(RETRY_SECONDS)
+        finally:
+            await self._api.close()
+
+    async def _list_and_follow(self) -> None:
+        jobs = self._batch.list_namespaced_job
+        listing = await self._ask(jobs, label_selector=TURN_LABEL)
+        self._watched = {job["metadata"]["name"]: _essentials(job) for job in listing["items"]}
+        since = {"resource_version": listing["metadata"]["resourceVersion"], "timeout_seconds": WATCH_SECONDS}
+        async with self._reply(jobs, WATCH_SECONDS, label_selector=TURN_LABEL, watch=True, **since) as reply:
+            async for line in reply.content:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    return
+                if event["type"] == "DELETED":
+                    self._watched.pop(event["object"]["metadata"]["name"], None)
+                else:
+                    self._watched[event["object"]["metadata"]["name"]] = _essentials(event["object"])
+
+    async def _if_present(self, operation: Callable[..., Any], **options: Any) -> Json | None:
+        try:
+            return await self._ask(operation, **options)
+        except ToolError as error:
+            if error.kind == "not_found":
+                return None
+            raise
+
+    async def _ask(self, operation: Callable[..., Any], **options: Any) -> Json:
+        async with self._slots, self._reply(operation, 0, **options) as reply:
+            return dict(json.loads(await reply.read()))
+
+    @asynccontextmanager
+    async def _reply(
+        self, operation: Callable[..., Any], streaming: float, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        options |= {"_preload_content": False, "_request_timeout": streaming + REQUEST_SECONDS}
+        try:
+            async with await operation(namespace=self._namespace, **options) as reply:
+                if not reply.ok:
+                    is_json = reply.content_type == "application/json"
+                    said = (await reply.json()).get("message") if is_json else reply.reason
+                    raise ToolError(
+                        f"Kubernetes answered {reply.status}: {said}",
+                        "not_found" if reply.status == 404 else "failed",
+                    )
+                yield reply
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise ToolError(
+                f"Kubernetes does not answer: {str(error) or 'timed out'}", "unavailable"
+            ) from None
+
+
+def _essentials(job: Json) -> Json:
+    metadata = {key: job["metadata"].get(key) for key in ("name", "creationTimestamp", "deletionTimestamp")}
+    return {"metadata": metadata, "status": job.get("status", {})}
