@@ -59,8 +59,8 @@ def of_unstarted(job: Json, pods: list[Json]) -> Ending | None:
 
 
 def _state(pod: Json, kind: str) -> Json | None:
-    states = (each["state"] for each in pod["status"].get("containerStatuses", ()) if each["name"] == "agent")
-    return next(states, {}).get(kind)
+    containers = pod["status"].get("containerStatuses", ())
+    return next((each["state"].get(kind) for each in containers if each["name"] == "agent"), None)
 
 
 def _words(status: Json) -> str:
