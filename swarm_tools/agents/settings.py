@@ -137,8 +137,8 @@ class CloneSettings(Tidy):
 
 
 class AgentSettings(Tidy):
-    runtime: str = "claude"
-    """The runtime of an agent that names none."""
+    runtime: str | None = None
+    """The runtime of an agent that names none. By default claude, or else the only one that is ready."""
     launcher: Literal["local", "kubernetes"] = "local"
     """Where agents' processes run."""
     kubernetes: KubernetesSettings | None = None

@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
-from gateway.toolkit.feature import Duration, Model
+from gateway.toolkit.feature import Duration, Tidy
 
 
-class KubernetesSettings(Model):
+class KubernetesSettings(Tidy):
     image: str = Field(min_length=1)
     """The agents' image. It needs `/bin/sh`, `mkdir`, `cp` and the runtimes."""
     claim: str = Field(min_length=1)
