@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from itertools import takewhile
 from typing import Any
 
 from strategies.staging.paths import MISSING, parse_json
@@ -10,7 +11,7 @@ from strategies.staging.replies.page import BadReply, Page, Ragged, quoted, tabu
 from strategies.staging.replies.python_repr import parse_repr
 
 _RULE = re.compile(r"\s*[|+]?\s*:?-+:?\s*(?:[|+]\s*:?-+:?\s*)*[|+]?\s*")
-_PREAMBLE = re.compile(r"(?:(?:#[ \w][^\n]*|[^\n]*:[ \t]*|[ \t]*)\r?\n)*")
+_PREAMBLE = re.compile(r"(?:(?:#[ \w][^\n]*|sep=.|[^\n]*:[ \t]*|[ \t]*)\r?\n)*")
 _FIELD = re.compile(r"([\w@][\w.@ -]{0,80}?)(?: \(highlighted\))?:(?: (.*))?")
 _NUMBERED_ROW = re.compile(r"\s*Row \d+:\s*(.*)")
 _HEADING = re.compile(r"\s*(?:Columns|Column Names):\s*(.*)")
@@ -56,11 +57,20 @@ def read_delimited(text: str, delimiters: str, *, declared: bool) -> Page | None
         if declared:
             raise BadReply(f"is not valid CSV ({error}): {quoted(text)}") from None
         return None
+    # A spreadsheet pads the title above its header with empty cells.
+    titles = list(takewhile(lambda row: len(row) > 2 and not any(row[1:]), [header, *cells]))
+    if 0 < len(titles) <= len(cells):
+        header, *cells = cells[len(titles) - 1 :]
+        prose += "".join(f"{row[0]}\n" for row in titles)
     names = [name.strip() for name in header]
     while cells and not cells[-1]:
         cells.pop()
     # With one column, a blank line is a null.
-    rows = [[cell or None for cell in row or [""]] for row in cells if row or len(names) == 1]
+    rows = [
+        [cell or None for cell in row or [""]]
+        for row in cells
+        if len(names) == 1 or len(row) > 1 or "".join(row).strip()
+    ]
     plausible = len(rows[0]) == len(names) if rows else all(map(_NAME.fullmatch, header))
     is_prose = any(name.startswith(" ") for name in header)
     if not declared and (len(names) < 2 or is_prose or not plausible):

@@ -20,6 +20,7 @@ def decoded(*texts, **layout):
     [
         "Found 1 row\nid,name\n1,a",
         "The query returned 1 row.\r\n\r\nid,name\r\n1,a\r\n",
+        "sep=,\nid,name\n  \n1,a",
         "# id,name\n1,a",
         "+----+------+\n| id | name |\n+----+------+\n| 1  | a    |\n+----+------+",
         'Found 1 result. [{"id": "1", "name": "a"}]',
@@ -28,6 +29,10 @@ def decoded(*texts, **layout):
 )
 def test_the_words_around_a_table_are_no_rows(text):
     assert decoded(text).rows == [{"id": "1", "name": "a"}]
+
+
+def test_a_spreadsheets_title_is_no_header():
+    assert decoded("Report,,\n,,\na,b,c\n1,,").rows == [{"a": "1", "b": None, "c": None}]
 
 
 def test_one_column_of_sentences_loses_none():

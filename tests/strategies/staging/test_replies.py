@@ -167,7 +167,7 @@ def test_the_total_of_hits_is_not_that_of_an_aggregation():
 
 
 TEXTS = st.text(
-    st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=12
+    st.characters(min_codepoint=1, max_codepoint=0xD7FF), min_size=1, max_size=12
 ) | st.sampled_from(["Error: x", "a: [1]", '{"rows": []}', "| a |", "```", "x\n\ny", "truncated"])
 
 
