@@ -335,3 +335,20 @@ def test_event_correlation_binds_itself_to_cloudtrail_files(engine, analyst):
     ]
     assert {"entity": "ada", "type": "user", "count": 2} in answer["result"]["related"]
     assert "eventTime" in str(engine.call("strategy_bind", name="event_correlation", server="logs"))
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_client_hears_of_a_runs_progress(engine, analyst, mode):
+    write(engine.project, "slow", "import time\ntime.sleep(170)")
+    session = {"session_id": run(analyst, "slow", wait=0)["session_id"]}
+    heard = []
+
+    async def hear(progress, total, message):
+        heard.append(message)
+        if message.startswith("Step"):
+            run(analyst, cancel=True, **session)
+
+    async with engine.sdk(analyst.token, mode=mode) as client:
+        await client.call_tool("strategy_run", session, progress_callback=hear)
+    assert "Step 1 of 1: Only" in heard

@@ -25,8 +25,8 @@ def test_windows_abut_never_overlap_and_wait_out_a_failure(engine, analyst):
     body = """
         import time
         rows = ctx.mcp.call_tool("logs.read", {"path": "late.jsonl"})["rows"]
-        time.sleep(1.1)
         ctx.state["runs"] = ctx.state.get("runs", 0) + 1
+        time.sleep(1.1 if ctx.state["runs"] == 1 else 0)
         return {"rows": rows if ctx.state["runs"] == 1 else []}
     """
     write(engine.project, "watch", body, params=WINDOW)

@@ -111,6 +111,11 @@ def with_schema():
     return {"rows": ROWS}
 
 
+@tool(output={"type": "object", "properties": {"rows": {"type": "array"}}, "additionalProperties": False})
+def with_closed_schema():
+    return {"rows": ROWS}
+
+
 @tool()
 def long_prose():
     return "\n".join(f"This is sentence {n}." for n in range(500))

@@ -21,32 +21,32 @@ class Denied(Strategy):
 """
 
 
-def write_strategy(gateway, name, contract, code):
-    folder = gateway.project / "strategies" / name
+def write_strategy(engine, name, contract, code):
+    folder = engine.project / "strategies" / name
     folder.mkdir(parents=True)
     (folder / "contract.yaml").write_text(contract)
     (folder / "strategy.py").write_text(code)
     return folder
 
 
-def test_bind_writes_a_binding_that_runs_and_keeps_the_one_that_was_there(gateway):
-    folder = write_strategy(gateway, "denied", CONTRACT, CODE)
+def test_bind_writes_a_binding_that_runs_and_keeps_the_one_that_was_there(engine):
+    folder = write_strategy(engine, "denied", CONTRACT, CODE)
 
-    gateway.cli("strategy", "bind", "denied", "--server", "logs")
+    engine.cli("strategy", "bind", "denied", "--server", "logs")
     written = (folder / "binding.yaml").read_text()
     assert yaml.safe_load(written)["source_bindings"]["events"]["field_map"] == {
         "source_ip": "sourceIp",
         "user_name": "identity.userName",
     }
-    assert gateway.call("strategy_run", name="denied")["result"]["rows"] == [{"n": 60, "who": "100%_sure"}]
+    assert engine.call("strategy_run", name="denied")["result"]["rows"] == [{"n": 60, "who": "100%_sure"}]
 
-    refused = gateway.cli("strategy", "bind", "denied", "--server", "b", "--tool", "read_query", check=False)
+    refused = engine.cli("strategy", "bind", "denied", "--server", "b", "--tool", "read_query", check=False)
     assert refused.returncode and "--force" in refused.stderr
     assert (folder / "binding.yaml").read_text() == written
-    assert "no such table: events" in gateway.call("strategy_bind", name="denied", server="b")["problems"][0]
+    assert "no such table: events" in engine.call("strategy_bind", name="denied", server="b")["problems"][0]
 
 
-def test_an_unbound_table_is_staged_by_the_agent_until_the_graph_knows_a_source(gateway, agent):
+def test_an_unbound_table_is_staged_by_the_agent_until_the_graph_knows_a_source(engine, agent):
     contract = {
         "name": "latest",
         "description": "Finds the last time.",
@@ -56,7 +56,7 @@ def test_an_unbound_table_is_staged_by_the_agent_until_the_graph_knows_a_source(
         },
     }
     code = CODE.replace("count(error) AS n, min(user_name) AS who", "count(*) AS n, max(seen) AS last")
-    write_strategy(gateway, "latest", yaml.safe_dump(contract), code)
+    write_strategy(engine, "latest", yaml.safe_dump(contract), code)
 
     session = agent.call("strategy_run", name="latest")["session_id"]
     for day, append in (("02", False), ("01", True)):
@@ -72,5 +72,5 @@ def test_an_unbound_table_is_staged_by_the_agent_until_the_graph_knows_a_source(
         "MATCH (:MCPTool {name: 'b.by_cursor'})-->(f:MCPField {name: 'at'}) SET f.semantic = 'sighting' "
         "RETURN f.name"
     )
-    eventually(lambda: gateway.call("graph_execute", cypher=tag)["rows"])
+    eventually(lambda: engine.call("graph_execute", cypher=tag)["rows"])
     assert agent.call("strategy_run", name="latest")["result"]["rows"][0]["n"] == 250

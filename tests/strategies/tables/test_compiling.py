@@ -41,7 +41,7 @@ class ActionsOfUser(Strategy):
 
 
 def load_events(agent):
-    agent.call("table_fetch", name="events", tool="logs.read", arguments={"path": "events.json"})
+    agent.call("table_fetch", name="events", tool="logs.read", arguments={"path": "events.jsonl"})
 
 
 def rows(agent, name, **params):
@@ -50,7 +50,7 @@ def rows(agent, name, **params):
     return run["result"]["rows"]
 
 
-def test_a_lineage_becomes_a_strategy_that_a_person_could_have_written(gateway, agent):
+def test_a_lineage_becomes_a_strategy_that_a_person_could_have_written(engine, agent):
     load_events(agent)
     agent.call("table_fetch", name="pages", tool="b.by_page")
     agent.call("table_query", sql="select id as action from pages", name="action")
@@ -60,7 +60,7 @@ def test_a_lineage_becomes_a_strategy_that_a_person_could_have_written(gateway, 
     explored = agent.call("table_query", sql=count, name="actions")["rows"]
 
     words = ["--from", agent.name, "--table", "actions", "-p", "user=ann", "-p", "min_calls=1", "--json"]
-    compiled = json.loads(gateway.cli("strategy", "compile", "actions_of_user", *words).stdout)
+    compiled = json.loads(engine.cli("strategy", "compile", "actions_of_user", *words).stdout)
 
     assert compiled["files"]["strategy.py"] == HUNT
     assert compiled["dropped"] == ["pages", "action"]

@@ -80,11 +80,11 @@ def test_braces_in_an_argument_are_text(agent):
     assert fetch(agent, "b.read_query", {"query": "SELECT '{{name}}' AS v"})["sample"] == [{"v": "{{name}}"}]
 
 
-def test_a_fetch_has_only_its_callers_rights(gateway, new_agent):
+def test_a_fetch_has_only_its_callers_rights(engine, new_agent):
     with pytest.raises(ToolError, match=r"Unknown tool: b\.by_page"):
         fetch(new_agent("agent"), "b.by_page")
     with pytest.raises(ToolError, match="secret"):
-        fetch(gateway, "token_create", {"name": "x", "role": "agent"})
+        fetch(engine, "token_create", {"name": "x", "role": "agent"})
 
 
 def test_a_wrong_binding_key_is_explained(agent):
@@ -96,9 +96,9 @@ def test_a_wrong_binding_key_is_explained(agent):
         fetch(agent, "b.by_page", columns={"at": "bigint"})
 
 
-def test_staging_goes_on_after_its_worker_dies(gateway, agent):
+def test_staging_goes_on_after_its_worker_dies(engine, agent):
     fetch(agent, "b.by_page")
-    children = psutil.Process(gateway.process.pid).children()
+    children = psutil.Process(engine.process.pid).children()
     workers = [child for child in children if "strategies.staging.worker" in child.cmdline()]
     for worker in workers:
         worker.kill()
@@ -116,7 +116,7 @@ def test_every_key_of_a_binding_is_an_argument():
 
 def test_chosen_columns_are_all_that_sql_sees(agent):
     column = next(iter(EVENTS[0]))
-    fetch(agent, "logs.read", {"path": "events.json"}, columns=[column], fetch_mode="mcp_client")
+    fetch(agent, "logs.read", {"path": "events.jsonl"}, columns=[column], fetch_mode="mcp_client")
     [table] = agent.call("table_query", sql="SHOW TABLES")["rows"]
     assert list(agent.call("table_query", sql=f"FROM {table['name']} LIMIT 1")["rows"][0]) == [column]
 
