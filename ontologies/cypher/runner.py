@@ -14,6 +14,7 @@ from redis import ResponseError
 from redis._parsers import _AsyncHiredisParser
 
 from gateway.toolkit.feature import Host, Json, ToolError, connect_store
+from ontologies.cypher.hiding import facts_only
 from ontologies.cypher.screen import Statement
 from ontologies.settings import GRAPH
 from ontologies.store.graph import Graph
@@ -59,7 +60,8 @@ class Runner:
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
 
     async def read(self, statement: Statement, params: Json, limit: int) -> "Result":
-        return await self._run(with_parameters(statement.limited(limit + 1), params), limit, writes=False)
+        text = facts_only(statement).limited(limit + 1)
+        return await self._run(with_parameters(text, params), limit, writes=False)
 
     async def write(self, text: str, params: Json, limit: int) -> "Result":
         return await self._run(with_parameters(text, params), limit, writes=True)

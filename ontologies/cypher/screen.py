@@ -26,6 +26,8 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}", "CASE": "END"}
 class Statement:
     text: str
     tokens: list[Token]
+    keywords: list[str]
+    """Each token's code, or nothing where it stands as a name."""
     clauses: list[str]
     """The keywords outside any brackets."""
 
@@ -51,10 +53,10 @@ def screen(cypher: str, *, may_write: bool) -> Statement:
     tokens = tokenize(cypher)
     while tokens and tokens[-1].code == ";":
         tokens.pop()
-    clauses = _Screen(cypher, tokens, may_write).run()
+    keywords, clauses = _Screen(cypher, tokens, may_write).run()
     if not tokens or tokens[0].code not in _OPENING:
         raise ToolError("A query starts with a clause such as MATCH, WITH, UNWIND, CALL or RETURN.")
-    return Statement(cypher[: tokens[-1].start + len(tokens[-1].text)], tokens, clauses)
+    return Statement(cypher[: tokens[-1].end], tokens, keywords, clauses)
 
 
 class _Screen:
@@ -62,10 +64,10 @@ class _Screen:
         self._cypher, self._tokens, self._may_write = cypher, tokens, may_write
         self._open: list[str] = []
 
-    def run(self) -> list[str]:
-        clauses, cost, negations = [], 0, 0
+    def run(self) -> tuple[list[str], list[str]]:
+        keywords, clauses, cost, negations = [], [], 0, 0
         for number, token in enumerate(self._tokens):
-            keyword = self._keyword(number)
+            keywords.append(keyword := self._keyword(number))
             self._check(number, keyword)
             self._nest(number, keyword)
             if token.kind == "word" and not self._open:
@@ -74,7 +76,7 @@ class _Screen:
             cost += 2 ** (len(self._open) + negations)
             if cost > MAX_PARSING_COST:
                 raise self._refusal(number, "is nested too deeply", "Flatten it with WITH, or use `params`")
-        return clauses
+        return keywords, clauses
 
     def _at(self, number: int) -> Token:
         return self._tokens[number] if 0 <= number < len(self._tokens) else END

@@ -27,6 +27,10 @@ class Token(NamedTuple):
     start: int
 
     @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    @property
     def code(self) -> str:
         """A symbol, or a bare word in capitals. Quoted text is never one."""
         return self.text.upper() if self.kind in ("word", "symbol") else ""

@@ -90,6 +90,26 @@ def test_keywords_as_names_and_text_are_only_names_and_text(ann):
     assert rows(ann, cypher) == [("LOAD CSV", 1)]
 
 
+@pytest.mark.parametrize(
+    ("cypher", "same_as"),
+    [
+        ("MATCH (n) RETURN count(n)", "true"),
+        ("match()return count(*)", "true"),
+        ("CALL { OPTIONAL MATCH p = (n) /* all */ RETURN n } RETURN count(n)", "true"),
+        ("MATCH (n) WHERE NOT (n)--() RETURN count(n)", "indegree(n) + outdegree(n) = 0"),
+        ("MATCH (call) WHERE call.code STARTS WITH 'h' OR call IS NOT NULL RETURN count(*)", "true"),
+        ("MATCH (n) WHERE n.in = 1 OR n.sequence >= 0 OR n.code = 'h1' RETURN count(n)", "n.code = 'h1'"),
+        ("MATCH (s:Sample {code: 'h1'}), (n {sequence: 1}) RETURN count(n)", "false"),
+    ],
+)
+def test_a_pattern_without_a_label_matches_facts_and_no_bookkeeping(ann, cypher, same_as):
+    write(ann, node("Sample", "h1"))
+    facts = "NOT labels(n)[0] IN ['_Change', '_Head', '_Ontology', '_Extension']"
+    expected = rows(ann, f"MATCH (:_Head) MATCH (n) WHERE {facts} AND {same_as} RETURN count(n)")
+    assert rows(ann, cypher) == expected
+    assert rows(ann, "MATCH (n) WHERE n:_Head RETURN count(n)") == [(1,)]
+
+
 def test_parameters_are_json_values_and_stay_values(ann):
     value = {"a b": ['" RETURN 1 //', None, -1.5e300, {"k": True}], "n": 2**63 - 1}
     assert rows(ann, "RETURN $v", v=value) == [(value,)]
