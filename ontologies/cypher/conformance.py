@@ -48,11 +48,11 @@ def _check(shape: Shape, element: Element) -> None:
             raise ToolError(f"{shape.name}.{name} has allowed changes of state. Change it with graph_update.")
         if value is not COMPUTED:
             checked(shape, {name: value})
-    needed = [
-        name for name in (*key, *shape.required) if name in shape.properties and name not in element.written
-    ]
-    if element.is_new and needed and not element.is_opaque:
-        raise ToolError(f"A new {shape.name} needs {needed[0]}.")
+    for name in () if element.is_opaque else (*key, *shape.required):
+        if element.is_replaced and name not in element.written:
+            raise ToolError(f"`=` would clear {shape.name}.{name}. Put it in the map, or use `+=`.")
+        if element.is_new and name in shape.properties and name not in element.written:
+            raise ToolError(f"A new {shape.name} needs {name}.")
     if element.is_new and isinstance(shape, Relation) and all(end.names for end in element.ends):
         source, target = element.ends
         if not any(shape.joins(start, end) for start in source.names for end in target.names):

@@ -2,16 +2,22 @@
 
 from ontologies.changes.records import HISTORY, MAX_HISTORY, STAMPS, Change
 from ontologies.cypher.writes import Reading
+from ontologies.schema.shapes import FALLBACK_KEY, Label
 from ontologies.store.literals import quoted
 
 _LEAD = {"SET": ",", "MERGE": " ON CREATE SET", "CREATE": " SET", "REMOVE": " SET"}
 
 
-def stamped(text: str, reading: Reading) -> str:
+def stamped(text: str, reading: Reading, labels: list[Label]) -> str:
     """The statement then needs the parameters of `stamps`."""
     insertions = dict(reading.unnamed)
+    keyless = {label.name for label in labels if label.key == FALLBACK_KEY}
     for clause in reading.clauses:
-        insertions[clause.end] = f"{_LEAD[clause.keyword]} {', '.join(map(_stamp, clause.variables))} "
+        assignments = list(map(_stamp, clause.variables))
+        if clause.keyword in ("CREATE", "MERGE"):
+            nodes = {name: element for name, element in clause.variables.items() if not element.is_edge}
+            assignments += [_key(name) for name, node in nodes.items() if not keyless.isdisjoint(node.names)]
+        insertions[clause.end] = f"{_LEAD[clause.keyword]} {', '.join(assignments)} "
     for position in sorted(insertions, reverse=True):
         text = text[:position] + insertions[position] + text[position:]
     return text
@@ -19,6 +25,12 @@ def stamped(text: str, reading: Reading) -> str:
 
 def stamps(change: Change) -> dict[str, object]:
     return {"_stamps": change.stamps, "_sequence": change.sequence}
+
+
+def _key(variable: str) -> str:
+    """Without a key, a node could not be found, traced or exported."""
+    key = f"{quoted(variable)}.{FALLBACK_KEY}"
+    return f"{key} = coalesce({key}, randomUUID())"
 
 
 def _stamp(variable: str) -> str:

@@ -53,7 +53,8 @@ async def graph_execute(
     # The record comes first, so that no write goes unattributed.
     async with writer.turns.take(call.host.settings[GRAPH].timeout + OVERRUN_SECONDS):
         draft = await writer.commit(call, "execute", prepare)
-        text, values = stamped(statement.text, reading), (params or {}) | stamps(draft.change)
+        text = stamped(statement.text, reading, list(map(draft.ontology.label, draft.change.labels)))
+        values = (params or {}) | stamps(draft.change)
         result = await call.use(Runner).write(text, values, limit)
     if result.statistics:
         await ledger.settle(call.caller, debt)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from gateway.toolkit.feature import Json
@@ -27,6 +28,8 @@ class Element:
     written: dict[str, Any] = field(default_factory=dict)
     is_new: bool = False
     is_changed: bool = False
+    is_replaced: bool = False
+    """It loses the properties that are not written."""
     is_opaque: bool = False
     """It takes a map whose keys the text does not show."""
     ends: "list[Element]" = field(default_factory=list)
@@ -39,7 +42,14 @@ class Clause:
     keyword: str
     end: int
     """Where its text ends."""
-    variables: list[str]
+    variables: dict[str, Element]
+
+
+@dataclass
+class _Brace:
+    outer: dict[str, Element] | None
+    """The variables around it, if it opens a subquery."""
+    returned: dict[str, Element] | None = None
 
 
 class Reading:
@@ -47,7 +57,8 @@ class Reading:
         self._tokens, self._params = tokens, params
         self._position = 0
         self._variables: dict[str, Element] = {}
-        self._written: list[str] = []
+        self._braces: list[_Brace] = []
+        self._written: dict[str, Element] = {}
         self.elements: list[Element] = []
         self.clauses: list[Clause] = []
         self.unnamed: dict[int, str] = {}
@@ -59,24 +70,46 @@ class Reading:
             if token.code in (".", ":"):
                 self._skip_name()
             elif token.code in ("MATCH", "CREATE", "MERGE") and self._peek().code != "SET":
-                self._clause(token.code, partial(self._pattern, creates=token.code != "MATCH"))
+                keyword = "OPTIONAL" if self._peek(-2).code == "OPTIONAL" else token.code
+                self._clause(token.code, partial(self._pattern, keyword))
             elif token.code in ("SET", "REMOVE", "DELETE"):
                 self._clause(token.code, self._assignment)
             elif token.code == "WITH" and self._peek(-2).code not in ("STARTS", "ENDS"):
                 self._project()
+            elif token.code == "RETURN":
+                self._return()
+            elif token.code == "{":
+                self._open_brace()
+            elif token.code == "}":
+                self._close_brace()
             elif token.code == "UNION":
                 self._variables = {}
             elif token.name and (self._peek(-2).code == "AS" or self._is_loop_variable()):
                 self._variables[token.name] = Element(is_edge=False)
 
     def _clause(self, keyword: str, read_item: Callable[[], None]) -> None:
-        self._written = []
+        self._written = {}
         self._each(read_item)
         if self._written and keyword != "DELETE":
-            last = self._peek(-1)
-            self.clauses.append(
-                Clause(keyword, last.start + len(last.text), list(dict.fromkeys(self._written)))
-            )
+            self.clauses.append(Clause(keyword, self._peek(-1).end, self._written))
+
+    def _open_brace(self) -> None:
+        """A subquery has variables of its own, and sees only those that its first WITH names."""
+        is_subquery = self._peek(-2).code == "CALL"
+        self._braces.append(_Brace(self._variables if is_subquery else None))
+        if is_subquery and self._peek().code != "WITH":
+            self._variables = {}
+
+    def _close_brace(self) -> None:
+        if self._braces and (brace := self._braces.pop()).outer is not None:
+            self._variables = brace.outer | (brace.returned or {})
+
+    def _return(self) -> None:
+        self._project()
+        if self._braces:
+            # After a UNION, a column may hold what either side gave.
+            brace, unknown = self._braces[-1], {name: Element(is_edge=False) for name in self._variables}
+            brace.returned = self._variables if brace.returned is None else unknown
 
     def _is_loop_variable(self) -> bool:
         return (self._peek(-3).code, self._peek(-2).code) == ("FOREACH", "(")
@@ -99,39 +132,41 @@ class Reading:
         self._each(item)
         self._variables = kept
 
-    def _pattern(self, creates: bool) -> None:
+    def _pattern(self, keyword: str) -> None:
         if self._peek(1).code == "=":
             self._position += 2
         if self._peek().code != "(":
             return
-        node = self._element(creates)
+        node = self._element(keyword)
         while self._peek().code in ("-", "<"):
             points_back = self._accept("<")
             self._accept("-")
-            edge = self._element(creates) if self._peek().code == "[" else self._new(is_edge=True)
+            edge = self._element(keyword) if self._peek().code == "[" else self._new(is_edge=True)
             self._accept("-")
             self._accept(">")
-            following = self._element(creates)
+            following = self._element(keyword)
             edge.ends = [following, node] if points_back else [node, following]
             node = following
 
-    def _element(self, creates: bool) -> Element:
-        opener = self._take()
+    def _element(self, keyword: str) -> Element:
+        creates, opener = keyword in ("CREATE", "MERGE"), self._take()
         is_edge = opener.code == "["
         variable = self._take().name if self._peek().name else ""
         element = self._variables.get(variable)
+        # An optional match proves nothing about what is bound already.
+        is_certain = element is None or keyword != "OPTIONAL"
         if element is None or (creates and self._peek().code == ":"):
             element = self._new(is_edge)
             element.is_new = creates
             if creates:
-                self._written.append(
-                    variable or self.unnamed.setdefault(opener.start + 1, f"_new{opener.start}")
-                )
+                name = variable or self.unnamed.setdefault(opener.end, f"_new{opener.start}")
+                self._written[name] = element
         if variable:
             self._variables[variable] = element
         while self._accept(":") or self._accept("|"):
             self._accept(":")
-            element.names.append(self._take().name)
+            label = self._take().name
+            element.names += [label] if is_certain else []
         while self._peek().code in ("*", "..") or self._peek().kind == "number":
             self._take()
         if self._peek().code not in (")", "]"):
@@ -140,17 +175,20 @@ class Reading:
         return element
 
     def _assignment(self) -> None:
-        self._written.append(self._take().name)
-        target = self._variables.get(self._written[-1]) or Element(is_edge=False)
+        variable = self._take().name
+        target = self._written[variable] = self._variables.get(variable) or Element(is_edge=False)
         target.is_changed = True
         self.elements.append(target)
         if self._accept("."):
             name = self._take().name
             target.written[name] = self._value() if self._accept("=") else None
-        elif self._accept("=") or self._accept("+="):
+        elif self._peek().code in ("=", "+="):
+            target.is_replaced |= self._take().code == "="
             self._properties(target)
         while self._accept(":"):
-            target.names.append(self._take().name)
+            # A label that is put on or taken off does not tell what the node is.
+            label = self._take().name
+            target.names += [label] if target.names else []
 
     def _properties(self, element: Element) -> None:
         def pair() -> None:
@@ -176,7 +214,7 @@ class Reading:
                 break
             depth += (token.code in ("(", "[", "{")) - (token.code in (")", "]", "}"))
             self._position += 1
-        return _constant(self._tokens[start], self._params) if self._position == start + 1 else COMPUTED
+        return _literal(self._tokens[start : self._position], self._params)
 
     def _each(self, read: Callable[[], None]) -> None:
         read()
@@ -203,6 +241,19 @@ class Reading:
         found = self._peek().code == code
         self._position += found
         return found
+
+
+def _literal(tokens: list[Token], params: Json) -> Any:
+    codes = [token.code for token in tokens]
+    if len(tokens) == 1:
+        return _constant(tokens[0], params)
+    if len(tokens) == 2 and codes[0] == "-" and isinstance(number := _constant(tokens[1], {}), int | float):
+        return -number
+    if codes[:1] == ["["] and codes[-1] == "]" and "[" not in codes[1:]:
+        groups = groupby(tokens[1:-1], key=lambda token: token.code == ",")
+        items = [_literal(list(item), params) for is_comma, item in groups if not is_comma]
+        return COMPUTED if COMPUTED in items else items
+    return COMPUTED
 
 
 def _constant(token: Token, params: Json) -> Any:

@@ -161,6 +161,15 @@ def test_time_and_size_are_bounded(gateway, ann):
         ("MATCH (s:Sample) SET s:MCPTool", "Only the gateway"),
         ("MATCH (c:_Change) SET c.caller = 'bob'", "belongs to the gateway"),
         ("MATCH (n) DETACH DELETE n", "Give a label"),
+        ("MATCH (n {sequence: 1}) SET n:Score DELETE n", "Give a label"),
+        ("MERGE (n {sequence: 1}) REMOVE n:Sample SET n += $bad", "Give a label"),
+        ("MATCH (n) OPTIONAL MATCH (n:Sample) DELETE n", "Give a label"),
+        ("MATCH (n) CALL { MATCH (n:Sample) RETURN 1 AS x } DELETE n", "Give a label"),
+        ("MATCH (n:Sample) CALL { MATCH (n) DELETE n }", "Give a label"),
+        ("CALL { MATCH (n) RETURN n UNION MATCH (n:Sample) RETURN n } DELETE n", "Give a label"),
+        ("MATCH (s:Sample) SET s = {a: 1}", "would clear Sample.code"),
+        ("MATCH (s:Sample) SET s.a = -1.5", "should be an integer"),
+        ("MATCH (s:Sample) SET s.c = ['a', -2]", "items should be a string"),
         ("MATCH (n:Sample) WITH 1 AS x MATCH (n) DELETE n", "Give a label"),
         ("MATCH (n:Sample) RETURN 1 AS x UNION MATCH (n) DELETE n RETURN 1 AS x", "Give a label"),
         ("MATCH (n:Sample), (m) FOREACH (n IN [m] | DELETE n)", "Give a label"),
@@ -203,6 +212,7 @@ def test_writing_cypher_runs_is_journaled_and_cannot_be_undone(judge):
         "FOREACH (k IN [$k] | CREATE (`a b`:Sample {code: k, _source: 'bob'}))",
         "UNWIND [{code: $k, _source: 'bob'}] AS row CREATE (s:Sample) SET s = row",
         "CALL { CREATE (s:Sample {code: $k, a: 1}) WITH s REMOVE s._source, s.a }",
+        "CALL { CREATE (s:Sample {code: $k}) RETURN s } SET s.c = [x IN ['a', 'b'] | x], s.b = -1",
     ],
 )
 def test_whatever_cypher_writes_is_stamped_by_the_gateway(judge, cypher):
@@ -211,3 +221,10 @@ def test_whatever_cypher_writes_is_stamped_by_the_gateway(judge, cypher):
     found = judge.call("graph_trace", label="Sample", key=key)
     assert found["properties"]["_source"] == "judy"
     assert [change["change_id"] for change in found["changes"]] == [result["change_id"]]
+
+
+def test_a_node_that_cypher_makes_without_a_key_gets_one(judge):
+    for _ in range(2):
+        judge.call("graph_execute", cypher="MERGE (:Order {what: 'keyless'})")
+    ((key,),) = rows(judge, "MATCH (o:Order {what: 'keyless'}) RETURN o._key")
+    assert judge.call("graph_trace", label="Order", key=key)["properties"]["what"] == "keyless"
