@@ -58,8 +58,7 @@ class BuiltinTool(Tool):
         for key, value in arguments.items():
             if self._aliases.get(key, key) not in arguments:
                 key = self._aliases[key]
-            wanted = properties.get(key, {}).get("type")
-            if isinstance(value, str) and wanted in ("object", "array", "integer", "number", "boolean"):
+            if isinstance(value, str) and _takes_no_text(properties.get(key, {})):
                 value = _decoded(value)
             if value is not None or key not in properties:
                 normal[key] = value
@@ -83,6 +82,11 @@ class BuiltinTool(Tool):
             )
         config = ConfigDict(extra="forbid", allow_inf_nan=False)
         return create_model(self.name, __config__=config, **fields)
+
+
+def _takes_no_text(schema: Json) -> bool:
+    kinds = (branch.get("type") for branch in schema.get("anyOf", [schema]))
+    return all(kind in ("object", "array", "integer", "number", "boolean") for kind in kinds)
 
 
 def _decoded(text: str) -> object:

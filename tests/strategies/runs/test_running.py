@@ -114,7 +114,8 @@ def test_an_agent_stages_what_no_binding_fetches(engine, analyst, novice):
         analyst.call("strategy_stage", table="events", data=[], **session)
     with pytest.raises(ToolError, match=r"row 1.*'n'.*many"):
         novice.call("strategy_stage", table="events", columns=["user", "n"], data=[["a", "many"]], **session)
-    novice.call("strategy_stage", table="events", columns='["user", "n"]', data='[["a", 1]]', **session)
+    as_text = {"columns": '["user", "n"]', "types": '["VARCHAR", "INT64"]', "data": '[["a", 1]]'}
+    novice.call("strategy_stage", table="events", **as_text, **session)
     assert (
         novice.call("strategy_stage", table="events", data=[{"user": "a", "n": 2}], append=True)[
             "rows_staged"
