@@ -20,6 +20,11 @@ _CHANGING = (
     r"|(?:alter|drop|replace)\s+table(?:\s+if\s+exists)?|index\s.{1,80}?\son"
 )
 _CREATING = r"create\s+(?:or\s+replace\s+)?(?:temp\w*\s+)?(?:table|view)(?:\s+if\s+not\s+exists)?"
+_METHODS_AS_SQL = {
+    **dict.fromkeys(("create", "to_table", "create_view", "to_view"), "create table"),
+    "insert_into": "insert into",
+}
+"""DuckDB's relations make and change tables too."""
 
 type Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -94,6 +99,8 @@ def _survey(outline: Outline, path: str, tree: ast.Module) -> None:
                     outline.tools.add(name)
                 elif called.endswith("ctx.run"):
                     outline.strategies.add(name)
+                elif statement := _METHODS_AS_SQL.get(called.rpartition(".")[2]):
+                    outline.texts.append(f"{statement} {name}")
 
 
 def _unrepeatable(path: str, node: ast.expr, what: str) -> str:

@@ -135,3 +135,12 @@ def test_an_expectation_may_leave_out_keys_but_no_items():
     assert not list(
         differences(*unordered({"rows": [{"a": 2}, {"a": 1}]}, {"rows": [{"a": 1, "b": 9}, {"a": 2}]}))
     )
+
+
+def test_a_table_may_be_made_or_changed_through_a_relation():
+    body = "rows = ctx.duckdb.sql('SELECT 1')\nrows.create('made')\nrows.insert_into('grown')"
+    outline = outline_of({"strategy.py": program(body).encode()})
+    assert [(outline.creates(name), outline.changes(name)) for name in ("made", "grown")] == [
+        (True, False),
+        (False, True),
+    ]
