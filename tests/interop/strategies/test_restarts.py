@@ -6,6 +6,7 @@ import random
 import signal
 import struct
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -62,18 +63,42 @@ def gateway(start_gateway):
     return start_gateway({"servers": servers, "graph": {"embeddings": "off"}}, prepare=prepare)
 
 
-@pytest.mark.timeout(400)
-def test_a_hundred_runs_across_restarts_and_time_zones_give_one_digest(gateway):
+def restart_under_a_run(gateway, how):
+    """The run that was going, and the sandbox's processes."""
+    run_id = run(gateway.operator, "endless", wait=0)["run_id"]
+    eventually(lambda: "Step 1" in run(gateway.operator, session_id=run_id, wait=0)["progress"])
+    children = psutil.Process(gateway.process.pid).children(recursive=True)
+    cells = [each for each in children if "forkserver" in command_of(each)]
+    gateway.restart(how)
+    return SimpleNamespace(run_id=run_id, cells=cells, left=list(gateway.home.glob("cells/*/*")))
+
+
+def command_of(process):
+    try:
+        return str(process.cmdline())
+    except psutil.NoSuchProcess:
+        return ""
+
+
+@pytest.fixture(scope="module")
+def lives(gateway):
+    """Three lives of one gateway. The kill comes first, so that its run's lease passes during the others."""
     tables = {"sales": {"columns": {"key": "VARCHAR", "amount": "FLOAT64", "time": "TIMESTAMP"}}}
     binding = {"sales": {"mcp_tool": "logs.read", "mcp_args": {"path": "sales.jsonl", "limit": 600}}}
     write(gateway.project, "unsteady", UNSTEADY, binding=binding, requires={"tables": tables})
-    answers = []
-    for zone, count in ((None, 34), ("Pacific/Kiritimati", 33), ("America/St_Johns", 33)):
-        if zone:
-            gateway.env |= {"TZ": zone, "PYTHONHASHSEED": str(len(answers))}
-            gateway.restart()
+    write(gateway.project, "endless", "while True: pass")
+    answers, ends = [run(gateway.operator, "unsteady", now=NOW)], {}
+    for zone, how, count in (("Pacific/Kiritimati", "SIGKILL", 50), ("America/St_Johns", "SIGTERM", 49)):
+        gateway.env |= {"TZ": zone, "PYTHONHASHSEED": str(len(answers))}
+        ends[how] = restart_under_a_run(gateway, signal.Signals[how])
         with ThreadPoolExecutor(2) as pool:
             answers += pool.map(lambda _: run(gateway.operator, "unsteady", now=NOW), range(count))
+    return SimpleNamespace(answers=answers, ends=ends)
+
+
+@pytest.mark.timeout(400)
+def test_a_hundred_runs_across_restarts_and_time_zones_give_one_digest(gateway, lives):
+    answers = lives.answers
     assert len(answers[0].get("result", {}).get("groups", ())) == 200, answers[0]
     assert (len(answers), len({answer["digest"] for answer in answers})) == (100, 1)
     gateway.apply(servers={})
@@ -104,21 +129,14 @@ def test_a_changed_tool_flags_the_strategies_that_use_it(gateway):
     gateway.apply(servers={})
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_a_run_dies_with_its_gateway(gateway, how):
-    write(gateway.project, "endless", "while True: pass")
-    run_id = run(gateway.operator, "endless", wait=0)["run_id"]
-    eventually(lambda: "Step 1" in run(gateway.operator, session_id=run_id, wait=0)["progress"])
-    cells = [
-        each
-        for each in psutil.Process(gateway.process.pid).children(recursive=True)
-        if "forkserver" in str(each.cmdline())
-    ]
-    assert len(cells) >= 2
-    gateway.restart(how)
-    eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in cells))
-    assert "gateway stopped" in run(gateway.operator, session_id=run_id)["error"]
-    assert not list(gateway.home.glob("cells/*/*"))
+@pytest.mark.timeout(400)
+@pytest.mark.parametrize("how", ["SIGTERM", "SIGKILL"])
+def test_a_run_dies_with_its_gateway(gateway, lives, how):
+    end = lives.ends[how]
+    assert len(end.cells) >= 2
+    eventually(lambda: not any(each.is_running() and each.status() != "zombie" for each in end.cells))
+    assert "gateway stopped" in run(gateway.operator, session_id=end.run_id)["error"]
+    assert not end.left
 
 
 def lose_landlock():
