@@ -56,7 +56,7 @@ class ChangeHotspots(Strategy):
 
 
 def _only_server(ctx: StrategyContext) -> str:
-    names = sorted(tool["name"] for tool in ctx.mcp.list_tools())
+    names = sorted(str(tool["name"]) for tool in ctx.mcp.list_tools())
     servers = [name.removesuffix(".git_log") for name in names if name.endswith(".git_log")]
     if len(servers) != 1:
         remedy = f"Set `server` to one of: {', '.join(servers)}." if servers else "Add one: fracta add git"

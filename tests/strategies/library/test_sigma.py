@@ -1,0 +1,227 @@
+"""The meaning of Sigma rules, case by case from the specification."""
+
+import base64
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import yaml
+
+from strategies.library.detection.sigma_detect.rulebook import Rulebook
+from strategies.library.detection.sigma_detect.scan import Scan
+
+START = datetime(2024, 1, 1, tzinfo=UTC)
+DEFAULTS = {"fields": {}, "samples": 1000, "logsource": {}, "placeholders": {"admins": ["root", "adm*"]}}
+
+
+def rule(name, condition="s", **detections):
+    detection = {**detections, "condition": condition}
+    return {"title": name, "name": name, "logsource": {"product": "linux"}, "detection": detection}
+
+
+def scanned(documents, events, **params):
+    """Each rule's matches or else its problem, by title. An event's `t` is its time in seconds."""
+    book = Rulebook.of({"rules.yml": yaml.safe_dump_all(documents)})
+    scan = Scan(book, DEFAULTS | params)
+    for part in (events[:2], events[2:]):
+        scan.feed([START + timedelta(seconds=event.get("t", 0)) for event in part], part)
+    scan.correlate()
+    return {
+        entry.heading["title"]: entry.problem or [match.event for match in scan.tallies[entry].matches]
+        for entry in book.entries
+    }
+
+
+def encoded(text, encoding="ascii"):
+    return base64.b64encode(text.encode(encoding)).decode()
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "matching", "others"),
+    [
+        ("f", "Ärger", ["äRGER", ["x", "ärger"]], ["ärger ", "xärger", None]),
+        ("f|cased", "Ab", ["Ab"], ["ab"]),
+        ("f|contains|cased", "Ab", ["xAb"], ["xab"]),
+        ("f", "a?c*e", ["abce", "A.c\n\ne"], ["ace", "abcef"]),
+        ("f", r"a\*_%.", ["a*_%."], ["ab_%.", "a*x%.", "a*_%x"]),
+        ("f|startswith", "C:\\Windows\\", [r"c:\windows\x"], [r"c:\windowsx", r"xc:\windows\x"]),
+        ("f|endswith", r"\cmd.exe", [r"C:\CMD.exe"], ["xcmd.exe", r"\cmd.exe "]),
+        ("f", "*", ["", 0], [None]),
+        ("f", "", [""], [None, "x"]),
+        ("f", None, [None, []], ["", 0, "null"]),
+        ("f", ["a", None], ["a", None], ["b"]),
+        ("f|contains|all", ["a", "b"], ["ba", ["a", "b"]], ["a"]),
+        ("f|contains", "needle", [{"deep": ["Needle"]}], [{"deep": 1}]),
+        ("f", 16, [16, "16", 16.0, "0x10"], [160, "x", True]),
+        ("f", 2**53 + 2, [2**53 + 2], [2**53 + 1]),
+        ("f", "16", [16], [160]),
+        ("f", True, [True, "True"], [False, "yes"]),
+        ("f|gte", 10, [10, "11"], [9, "9", "x", None]),
+        ("f|lt", 1.5, [1], [1.5]),
+        ("f|neq", ["a", "b"], ["c"], ["A", "b"]),
+        ("f|re", r"b\d+\.?$", ["ab12"], ["aB12", "b12x"]),
+        ("f|re|i|m|s", "^b.c$", ["a\nB\nc\nd"], ["ab c"]),
+        (
+            "f|cidr",
+            ["10.0.0.0/9", "2001:db8::/32"],
+            ["10.127.0.1", "::ffff:10.0.0.1", "2001:DB8::1"],
+            ["10.128.0.1", "x"],
+        ),
+        ("f|windash|contains", " -enc", ["p /enc", "p –enc", "p -ENC"], ["p enc"]),
+        ("f|base64", "abc", [encoded("abc")], ["abc"]),
+        (
+            "f|base64offset|contains",
+            "/bin/sh",
+            [encoded("x" * n + "/bin/sh -i") for n in range(3)],
+            [encoded("/bin/ls")],
+        ),
+        ("f|wide|base64offset|contains", "iex", [encoded("a iex b", "utf-16le")], [encoded("a iex b")]),
+        ("f|expand", "%admins%", ["ROOT", "admin"], ["%admins%", "ada"]),
+        ("f|hour|gte", 22, ["2024-01-01T22:00:00Z"], ["2024-01-01T21:59:59Z", "x"]),
+        ("f|week", 1, ["2024-12-30"], ["2024-12-29"]),
+        (
+            "f.a.b",
+            1,
+            [{"a": {"b": 1}}, {"a.b": 1}, [{"a": [{"b": 2}, {"b": 1}]}], '{"a": {"b": 1}}'],
+            [{"a": 1}, "{x"],
+        ),
+        ("f.1", "b", [["a", "b"]], [["b"]]),
+    ],
+)
+def test_values(key, value, matching, others):
+    found = scanned([rule("r", s={key: value})], [{"f": each} for each in others + matching])
+    assert found == {"r": [{"f": each} for each in matching]}
+
+
+@pytest.mark.parametrize(
+    ("condition", "detections", "matching", "others"),
+    [
+        ("s", {"s": {"f|exists": True}}, [{"f": None}, {"f": ""}], [{"g": 1}]),
+        ("s", {"s": {"f|exists": False}}, [{"g": 1}], [{"f": None}]),
+        ("s", {"s": {"f": None}}, [{"g": 1}], [{"f": 1}]),
+        ("not s", {"s": {"f": "a"}}, [{"g": 1}, {"f": None}], [{"f": "a"}]),
+        ("s", {"s": {"f|fieldref": "g"}}, [{"f": "A", "g": "a"}], [{}, {"f": "g"}, {"f": "ab", "g": "a"}]),
+        ("s", {"s": {"f|fieldref|endswith": "g"}}, [{"f": "ba", "g": "a"}], [{"f": "ab", "g": "a"}]),
+        (
+            "s",
+            {"s": ["evil*cmd", 4444]},
+            [{"a": {"b": ["an EVIL cmd!"]}}, {"a": "x:4444"}],
+            [{"evil cmd": 1}],
+        ),
+        ("s", {"s": {"|all": ["x", "z"]}}, [{"a": "x", "b": "z"}], [{"a": "x"}]),
+        ("s", {"s": [{"a": 1, "b": 1}, {"c": 1}]}, [{"a": 1, "b": 1}, {"c": 1}], [{"a": 1}]),
+        (["a", "b"], {"a": {"a": 1}, "b": {"b": 1}}, [{"a": 1}, {"b": 1}], [{}]),
+        ("all of them", {"a": {"a": 1}, "b": {"b": 1}, "_c": {"c": 1}}, [{"a": 1, "b": 1}], [{"a": 1}]),
+        ("not 1 of f*", {"f1": {"a": 1}, "f2": {"b": 1}}, [{}], [{"a": 1}, {"b": 1}]),
+    ],
+)
+def test_detections(condition, detections, matching, others):
+    assert scanned([rule("r", condition, **detections)], others + matching) == {"r": matching}
+
+
+def test_conditions_bind_as_python_does():
+    chance = random.Random(4)
+    events = [{name: number >> bit & 1 for bit, name in enumerate("abc")} for number in range(8)]
+
+    def condition(depth):
+        if not depth:
+            return chance.choice(["a", "b", "c", "not a", "not c"])
+        joined = f"{condition(depth - 1)} {chance.choice(['and', 'or'])} {condition(depth - 1)}"
+        return chance.choice(["{}", "({})", "not ({})"]).format(joined)
+
+    texts = {condition(2) for _ in range(25)}
+    found = scanned([rule(text, text, a={"a": 1}, b={"b": 1}, c={"c": 1}) for text in texts], events)
+    assert found == {text: [event for event in events if eval(text, {}, event)] for text in texts}
+
+
+def test_filters_field_paths_and_shared_headers():
+    allowed = {
+        "title": "allowed",
+        "logsource": {"product": "linux"},
+        "filter": {"rules": ["r"], "selection": {"User": "root"}, "condition": "not selection"},
+    }
+    events = [{"who": {"name": name}} for name in ("root", "ada")]
+    documents = [allowed, rule("r", s={"User": "*"}), rule("q", s={"User": "*"})]
+    assert scanned(documents, events, fields={"User": "who.name"}) == {"r": events[1:], "q": events}
+    shared = {"action": "global", "logsource": {"product": "linux"}, "detection": {"condition": "s"}}
+    assert scanned([shared, {"title": "r", "detection": {"s": ["ada"]}}], events) == {"r": events[1:]}
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("title: [", "line"),
+        ("# only a comment", "holds no rule"),
+        ("- a list", "not a Sigma rule"),
+        ("title: a\ntitle: b", "Duplicate key"),
+        (yaml.safe_dump(rule("r", s={"f|sounds_like": "a"})), "sounds_like"),
+        (yaml.safe_dump(rule("r", s={"f|re": "(?<!a)b"})), "invalid"),
+        (yaml.safe_dump(rule("r", s={"f|expand": "%hosts%"})), "%hosts% has no values"),
+        (yaml.safe_dump(rule("r", "s | count() > 5", s={"f": "a"})), "pipe"),
+        (yaml.safe_dump(rule("r", "1 of x*", s={"f": "a"})), "x*"),
+    ],
+)
+def test_a_rule_that_cannot_run_is_reported_and_stops_no_other(text, reason):
+    book = Rulebook.of({"bad.yml": text, "good.yml": yaml.safe_dump(rule("good", s={"f": "a"}))})
+    assert [entry.file for entry in Scan(book, DEFAULTS).tallies] == ["good.yml"]
+    assert reason in book.entries[0].problem
+
+
+def correlation(kind, rules, name="c", **more):
+    body = {"type": kind, "rules": rules, "group-by": ["user"], "timespan": "10s", **more}
+    return {"title": name, "name": name, "correlation": body}
+
+
+STEPS = [rule("a", s={"do": "a"}), rule("b", s={"do": "b"})]
+ACTIVITY = [
+    {"t": t, "user": user, "do": do, "n": n}
+    for t, user, do, n in [
+        (0, "ada", "a", 1),
+        (1, "bo", "b", 1),
+        (2, "bo", "a", 50),
+        (3, None, "a", 1),
+        (3, None, "a", 2),
+        (8, "ada", "a", 1),
+        (12, "ada", "a", 2),
+        (18, "ada", "a", 3),
+        (19, "ada", "b", 1),
+        (40, "cy", "a", 4),
+    ]
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "rules", "condition", "expected"),
+    [
+        ("event_count", ["a"], {"gte": 3}, [("ada", 8)]),
+        ("event_count", ["a"], {"gt": 3}, []),
+        ("event_count", ["a"], {"lt": 2}, [("bo", 2), ("cy", 40)]),
+        ("value_count", ["a"], {"gte": 2, "field": "n"}, [("ada", 8)]),
+        ("value_sum", ["a"], {"gt": 5, "field": "n"}, [("bo", 2), ("ada", 8)]),
+        ("value_avg", ["a"], {"gte": 4, "field": "n"}, [("bo", 2), ("cy", 40)]),
+        ("temporal", ["a", "b"], None, [("bo", 1), ("ada", 12)]),
+        ("temporal_ordered", ["a", "b"], None, [("ada", 12)]),
+        ("temporal_ordered", ["b", "a"], None, [("bo", 1)]),
+    ],
+)
+def test_correlations(kind, rules, condition, expected):
+    more = {"condition": condition} if condition else {}
+    found = scanned([correlation(kind, rules, **more), *STEPS], ACTIVITY)["c"]
+    assert [(each["user"], (each["first_seen"] - START).seconds) for each in found] == expected
+
+
+def test_correlations_chain_use_aliases_and_name_what_they_lack():
+    documents = [
+        correlation("temporal_ordered", ["many", "b"], "chained"),
+        correlation("event_count", ["a"], "many", condition={"gte": 3}),
+        correlation("temporal", ["a", "b"], "aliased", aliases={"user": {"a": "n", "b": "t"}}),
+        correlation("temporal", ["a", "b"], "boolean", condition="a and not b", timespan="1h"),
+        correlation("temporal", ["a", "gone"], "dangling"),
+        correlation("temporal", ["a", "circular"], "circular"),
+        *STEPS,
+    ]
+    found = scanned(documents, ACTIVITY)
+    users = {name: [each["user"] for each in found[name]] for name in ("chained", "aliased", "boolean")}
+    assert users == {"chained": ["ada"], "aliased": ["1"], "boolean": ["cy"]}
+    assert "'gone'" in found["dangling"]
+    assert found["circular"] == "It needs circular, which did not run."
