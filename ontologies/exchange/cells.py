@@ -25,6 +25,7 @@ _DAY_FORMS = (
     "%b %d, %Y",
     "%B %d, %Y",
 )
+_CLOCK = re.compile(r",? (?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d+)?)?)(?:\s?(?P<half>[AaPp][Mm]))?")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -66,6 +67,8 @@ def _number(text: str, kind: str, decimal_comma: bool) -> float:
         text = text.replace(grouped["group"], "")
     if not _PLAIN.fullmatch(text := text.replace(",", ".")):
         raise ValueError("should be a number such as 1234.5")
+    if kind == "int" and re.fullmatch(r"[-+]?\d+\.0*", text):
+        text = text.partition(".")[0]
     return int(text) if text.lstrip("+-").isdigit() else float(text)
 
 
@@ -85,8 +88,18 @@ def _year_first(text: str) -> str:
     return days.pop() if len(days) == 1 else re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", text)
 
 
+def _with_clock(text: str) -> str:
+    """Spreadsheets write times such as `12/31/2024 1:05 PM`."""
+    if not (clock := _CLOCK.search(text)):
+        return _year_first(text)
+    hour, half = int(clock["hour"]), (clock["half"] or "").upper()
+    if half and hour <= 12:
+        hour = hour % 12 + (12 if half == "PM" else 0)
+    return f"{_year_first(text[: clock.start()])}T{hour:02}{clock['rest']}{text[clock.end() :]}"
+
+
 def _moment(text: str, read: Callable[[str], date]) -> str:
-    year_first = text if text[4:5] == "-" else _year_first(text)
+    year_first = _with_clock(text)
     try:
         return read(re.sub(r" ?(?:UTC|GMT)$", "Z", year_first)).isoformat().replace("+00:00", "Z")
     except ValueError:

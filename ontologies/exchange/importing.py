@@ -4,10 +4,12 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from gateway.toolkit.cli import Client, ToolError
+from ontologies.exchange.guessing import guess_label
 from ontologies.exchange.reading import Found, Json, text_of
 from ontologies.exchange.sheets import Layout, Sheet
 from ontologies.exchange.stix import read_bundle
@@ -23,6 +25,8 @@ def read_file(client: Client, path: Path, layout: Layout) -> Found:
     if not text.strip():
         raise ToolError(f"{path} is empty. Give a STIX bundle, a CSV file or a JSON export.")
     if not text.lstrip().startswith(("{", "[")) and ".json" not in path.suffixes:
+        if not (layout.label or layout.type):
+            layout = replace(layout, label=guess_label(client, path, text))
         return Sheet(text, str(path), layout, cache(partial(_shape, client))).read()
     try:
         data = json.loads(text)

@@ -41,9 +41,10 @@ class Sheet:
         _, first, header = self._header(text, self._delimiter)
         if not header:
             raise ToolError(
-                f"{source} has no header row that names the ontology's properties. See graph_schema."
+                f"{source} has no header row that names the ontology's properties. "
+                "Say what its rows are with --label or --type; graph_schema lists them."
             )
-        self._names = [_plain(name) for name in header]
+        self._names = _column_names(header, layout)
         self._written = dict(zip(self._names, header, strict=True))
         if twice := [name for name in self._names if name and self._names.count(name) > 1]:
             raise ToolError(
@@ -56,7 +57,7 @@ class Sheet:
     def read(self) -> Found:
         found, is_edge = Found(), {"from", "to"} <= set(self._names) and not self._layout.label
         rows = list(self._rows)
-        if len(rows) > 1 and _plain(rows[-1][1][0]) in ("total", "totals", "grandtotal"):
+        if len(rows) > 1 and len(self._names) > 1 and _is_total(rows[-1][1]):
             found.skip(f"the total on line {rows.pop()[0]}")
         for line, values in rows:
             place = f"{self._source}:{line}"
@@ -69,7 +70,7 @@ class Sheet:
                 )
             cells = {name: value for name, value in zip(names, values, strict=False) if value}
             for name in self._layout.ignored:
-                cells.pop(_plain(name), None)
+                cells.pop(plain(name), None)
             try:
                 (found.edges if is_edge else found.nodes).append(
                     (place, self._edge(cells) if is_edge else self._node(cells))
@@ -79,15 +80,16 @@ class Sheet:
         return found
 
     def _node(self, cells: dict[str, str]) -> Json:
-        shape = self._shape_of(self._layout.label or _taken(cells, "label", "--label"), False)
-        column = _plain(self._layout.key or ("key" if "key" in self._names else shape["key"]))
+        shape = self._shape(cells, self._layout.label, "label")
+        column = plain(self._layout.key or ("key" if "key" in self._names else shape["key"]))
         key = _taken(cells, column, "--key")
-        if _plain(shape["key"]) != column and column in map(_plain, shape["properties"]):
+        if plain(shape["key"]) != column and column in map(plain, shape["properties"]):
             cells[column] = key
-        return {"label": shape["label"], "key": key, "properties": self._properties(cells, shape)}
+        typed = self._value(shape, shape["key"], key) if shape["key"] in shape["properties"] else key
+        return {"label": shape["label"], "key": typed, "properties": self._properties(cells, shape)}
 
     def _edge(self, cells: dict[str, str]) -> Json:
-        shape = self._shape_of(self._layout.type or _taken(cells, "type", "--type"), True)
+        shape = self._shape(cells, self._layout.type, "type")
         edge = {"type": shape["type"]}
         for end, given in (("from", self._layout.from_label), ("to", self._layout.to_label)):
             possible = {label for ends in shape["endpoints"] for label in ends[end]}
@@ -98,8 +100,21 @@ class Sheet:
             edge[end] = {"label": label, "key": _taken(cells, end, "")}
         return edge | {"properties": self._properties(cells, shape)}
 
+    def _shape(self, cells: dict[str, str], given: str | None, column: str) -> Json:
+        """An option and a column may say the same."""
+        shape = self._shape_of(given or _taken(cells, column, f"--{column}"), column == "type")
+        if given and cells.get(column) == given and column not in shape["properties"]:
+            del cells[column]
+        return shape
+
+    def _value(self, shape: Json, name: str, text: str) -> object:
+        try:
+            return read_cell(text, shape["properties"][name]["type"], decimal_comma=self._delimiter == ";")
+        except ValueError as error:
+            raise ToolError(f"{name} is {text[:60]!r}, but {error}.") from None
+
     def _properties(self, cells: dict[str, str], shape: Json) -> Json:
-        declared = {_plain(name): name for name in shape["properties"]}
+        declared = {plain(name): name for name in shape["properties"]}
         properties = {}
         for column, text in cells.items():
             if column not in declared:
@@ -107,25 +122,18 @@ class Sheet:
                     f"the column {self._written[column]!r} is no property ({', '.join(declared.values())}). "
                     "Rename it, leave it out with --ignore, or add it with graph_extend."
                 )
-            name = declared[column]
-            try:
-                value = read_cell(
-                    text, shape["properties"][name]["type"], decimal_comma=self._delimiter == ";"
-                )
-            except ValueError as error:
-                raise ToolError(f"{name} is {text[:60]!r}, but {error}.") from None
-            if value is not None:
-                properties[name] = value
+            if (value := self._value(shape, declared[column], text)) is not None:
+                properties[declared[column]] = value
         return properties
 
     def _header(self, text: str, delimiter: str) -> tuple[int, int, list[str]]:
         """Of the first rows, the one with the most known column names: their count, its line and its cells."""
         layout = self._layout
-        known = {"label", "key", "type", "from", "to", _plain(layout.key or "key")}
+        known = {"label", "key", "type", "from", "to", "source", "target", plain(layout.key or "key")}
         if name := layout.label or layout.type:
-            known |= set(map(_plain, self._shape_of(name, not layout.label)["properties"]))
+            known |= set(map(plain, self._shape_of(name, not layout.label)["properties"]))
         rows = islice(self._split(text[:100_000], delimiter, strict=False), HEADER_ROWS)
-        scored = [(len(known.intersection(map(_plain, cells))), line, cells) for line, cells in rows]
+        scored = [(len(known.intersection(map(plain, cells))), line, cells) for line, cells in rows]
         return max((row for row in scored if row[0]), key=lambda row: row[0], default=(0, 0, []))
 
     def _split(self, text: str, delimiter: str, *, strict: bool = True) -> Iterator[Row]:
@@ -145,6 +153,20 @@ class Sheet:
             raise ToolError(f"{self._source}:{line}: is not valid CSV ({error}). Check its quotes.") from None
 
 
+def _column_names(header: list[str], layout: Layout) -> list[str]:
+    """Other graph tools call an edge's ends `source` and `target`."""
+    names = [plain(name) for name in header]
+    if layout.label or not {"source", "target"} <= set(names) or {"from", "to", "label"} & set(names):
+        return names
+    return [re.sub(r"^source(?=(label)?$)", "from", re.sub(r"^target(?=(label)?$)", "to", n)) for n in names]
+
+
+def _is_total(cells: list[str]) -> bool:
+    """A row with other words in it is data, whatever it is called."""
+    has_words = any(re.search(r"[^\W\d_]", cell) for cell in cells[1:])
+    return plain(cells[0]) in ("total", "totals", "grandtotal") and not has_words
+
+
 def _taken(cells: dict[str, str], column: str, option: str) -> str:
     if column not in cells:
         raise ToolError(
@@ -153,6 +175,6 @@ def _taken(cells: dict[str, str], column: str, option: str) -> str:
     return cells.pop(column)
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
     """`External ID` is `external_id`."""
     return re.sub(r"[\W_]", "", name).casefold()

@@ -73,6 +73,9 @@ def test_a_bad_file_names_its_place(gateway, tmp_path, content, says):
         ("14/03/2025", "date", "2025-03-14"),
         ("YES", "bool", True),
         ("2024/05/01 12:00 UTC", "datetime", "2024-05-01T12:00:00Z"),
+        ("12/31/2024 1:05 PM", "datetime", "2024-12-31T13:05:00"),
+        ("31.12.2024 0:05:09", "datetime", "2024-12-31T00:05:09"),
+        ("9007199254740993.0", "int", 9007199254740993),
         ("[1, 2]", "int[]", [1, 2]),
         ("007", "string", "007"),
     ],
@@ -85,6 +88,24 @@ def test_cells_are_read_by_their_property_type(text, kind, value):
 def test_an_ambiguous_cell_is_refused(text, kind):
     with pytest.raises(ValueError):
         read_cell(text, kind, decimal_comma=False)
+
+
+@pytest.mark.parametrize(
+    ("content", "layout", "last"),
+    [
+        ("code,barcode\ni8,x\n", {}, node("Sample", "i8", barcode="x")),
+        ("label,number\nRack,14.0\n", {"label": "Rack"}, node("Rack", 14)),
+        ("code,c\nShell,oil\nTotal,gas\n", {}, node("Sample", "Total", c=["gas"])),
+        (
+            "Source,Target,Type,Target Label\na,b,NEAR,Sample\n",
+            {},
+            edge(node("Sample", "a"), "NEAR", node("Sample", "b")),
+        ),
+    ],
+)
+def test_a_sheet_needs_no_option_that_its_columns_imply(gateway, tmp_path, content, layout, last):
+    found = load(gateway, tmp_path / "s.csv", content, **layout)
+    assert (found.nodes + found.edges)[-1][1] == last
 
 
 def test_a_refusal_in_a_late_batch_takes_back_the_earlier_ones(gateway, tmp_path, monkeypatch):
