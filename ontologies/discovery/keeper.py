@@ -16,8 +16,16 @@ from ontologies.store.graph import Graph
 
 log = logging.getLogger(__name__)
 
-EVENTS = ("gateway.started", "tools.changed", "table.staged", "strategy.registered", "run.finished")
+EVENTS = (
+    "gateway.started",
+    "settings.applied",
+    "tools.changed",
+    "table.staged",
+    "strategy.registered",
+    "run.finished",
+)
 BATCH = 2_000
+MAX_STRATEGIES = 50_000
 GATHER_SECONDS = 1.0
 PATIENCE_SECONDS = 3
 RETRY_SECONDS = 5
@@ -100,9 +108,20 @@ class Keeper:
         removed = await self._add_servers(facts, servers) + await self._add_strategies(
             facts, strategies, servers
         )
+        if strategies or any(event.kind in ("gateway.started", "settings.applied") for event in events):
+            await self._mark_available(facts, strategies)
         for writes in batched(facts.as_writes(removed), BATCH):
             nodes, edges = [w for w in writes if "label" in w], [w for w in writes if "type" in w]
             await self._host.invoke(self._host.system, "graph_update", nodes=nodes, edges=edges)
+
+    async def _mark_available(self, facts: Facts, registered: set[str]) -> None:
+        """A strategy's node outlives it, since its runs and what cites them hang from it."""
+        listing = await self._host.invoke(self._host.system, "strategy_list", limit=MAX_STRATEGIES)
+        listed = {strategy["name"] for strategy in listing["strategies"]}
+        known = await self._graph.read("MATCH (s:Strategy) RETURN s.name, s.available")
+        for name, was_available in (dict.fromkeys(registered) | dict(map(tuple, known))).items():
+            if was_available != (name in listed):
+                facts.node("Strategy", name, available=name in listed)
 
     async def _complain(self) -> None:
         if problems := self._registry.problems:

@@ -1,3 +1,5 @@
+import shutil
+
 from tests.harness import eventually
 from tests.ontologies.graphs import rows
 
@@ -65,3 +67,8 @@ def test_a_strategy_brings_its_dependencies_and_runs_and_can_be_found(gateway):
     best = gateway.call("search_tool", query="count tickets by requester")["tools"][0]
     assert (best["name"], best["call_with"]) == ("ticket_count", "strategy_run")
     assert best["inputSchema"]["properties"]["params"]["properties"] == {"least": {"type": "integer"}}
+    available = "MATCH (s:Strategy {name: 'ticket_count'}) RETURN s.available"
+    assert rows(gateway, available) == [(True,)]
+    shutil.rmtree(folder)
+    gateway.apply()
+    eventually(lambda: rows(gateway, available) == [(False,)])

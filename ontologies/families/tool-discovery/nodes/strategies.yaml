@@ -3,6 +3,7 @@
     name: {unique: true}
     description: string
     tags: string[]
+    available: {type: bool, description: False once it has been removed or cannot be loaded.}
     tools: {type: "string[]", description: "The tools, or patterns of them, that it may call."}
 
 - label: StrategyVersion
