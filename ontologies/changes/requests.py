@@ -2,11 +2,21 @@
 
 from typing import Annotated, Any, TypedDict
 
-from pydantic import Field, StrictInt, StrictStr, WithJsonSchema
+from pydantic import Field, PlainValidator, WithJsonSchema
 
 from gateway.toolkit.feature import Model
+from ontologies.schema.values import MAX_EXACT_KEY
 
-KeyValue = Annotated[StrictStr | StrictInt, WithJsonSchema({"type": "string"})]
+
+def _key(value: object) -> str | int:
+    if isinstance(value, float) and value.is_integer() and abs(value) <= MAX_EXACT_KEY:
+        return int(value)
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise ValueError(f"should be text or a whole number, not {str(value)[:60]}")
+    return value
+
+
+KeyValue = Annotated[str | int, PlainValidator(_key), WithJsonSchema({"type": "string"})]
 
 
 class NodeName(TypedDict):

@@ -8,7 +8,7 @@ from ontologies.changes.records import Ref, State
 from ontologies.retrieval.words import STOP_WORDS, terms, tokens
 from ontologies.schema.shapes import Label
 
-MEMORIES = ("Note", "Episode")
+MEMORIES = ("Note", "Episode", "MemoryNote", "MemoryEpisode")
 UNSEARCHED = frozenset({"StrategyVersion", "StrategyRun", "StrategyColumn", "OntologyLabel"})
 NAMELESS = frozenset({"MCPField", "Semantic"})
 """Their names are words such as `id` and `action`, which a text does not use to mean them."""
@@ -45,16 +45,17 @@ def document(label: Label, state: State) -> Document:
     key = str(state[label.key])
     titled = next((name for name in _TITLES if state.get(name)), label.key)
     body = next((name for name in _BODIES if isinstance(state.get(name), str)), "")
-    skipped = (titled, body, label.key) if label.name in MEMORIES else (titled, body)
+    is_memory = label.ontology == "memory"
+    skipped = (titled, body, label.key) if is_memory else (titled, body)
     others = (
         " ".join(map(str, value)) if isinstance(value, list) else str(value)
         for name, value in state.items()
         if name not in skipped and (name == label.key or name[0] != "_") and _is_wording(label, name, value)
     )
-    is_untitled = label.name in MEMORIES and titled == label.key
+    is_untitled = is_memory and titled == label.key
     title, aliases = "" if is_untitled else str(state[titled]), state.get("aliases")
     names = [title, *(aliases if isinstance(aliases, list) else ()), state.get("external_id")]
-    if label.name not in MEMORIES:
+    if not is_memory:
         names.append(key)
     known_as = [] if label.name in NAMELESS else spellings([name for name in names if isinstance(name, str)])
     return Document(title, state.get(body, ""), " ".join(others), known_as)

@@ -3,7 +3,7 @@
 from itertools import zip_longest
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from gateway.toolkit.feature import Call, Model, ToolError
 from ontologies.changes.reader import Reader
@@ -13,6 +13,7 @@ from ontologies.changes.writer import MAX_BATCH
 from ontologies.retrieval.documents import MAX_INDEXED_TEXT, MEMORIES, fingerprint, spellings
 from ontologies.retrieval.index import MAX_NAMESAKES, Index
 from ontologies.retrieval.mentions import Names, mentions
+from ontologies.schema.ontology import Ontology
 from ontologies.schema.registry import Registry
 
 MAX_ITEMS = 10_000
@@ -25,8 +26,16 @@ class Memory(Model):
     kind: Literal["note", "episode"] = "note"
     about: list[NodeName] = Field(default=[])
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_loose(cls, data: object) -> object:
+        """Models send a bare text, and null for what they leave out."""
+        if isinstance(data, dict):
+            return {name: value for name, value in data.items() if value is not None}
+        return {"text": data} if isinstance(data, str) else data
 
-def identify(items: list[Memory]) -> list[Ref]:
+
+def identify(ontology: Ontology, items: list[Memory]) -> list[Ref]:
     """Keyed by content, so that a second note of one title overwrites nothing."""
     if not 0 < len(items) <= MAX_ITEMS:
         raise ToolError(
@@ -39,7 +48,10 @@ def identify(items: list[Memory]) -> list[Ref]:
             raise ToolError(
                 f"`items[{number}]` is longer than {MAX_INDEXED_TEXT:,} characters. Split it.", "limit"
             )
-    return [(item.kind.title(), fingerprint(f"{item.title}\n{item.text}")) for item in items]
+    return [
+        (ontology.memory_label(item.kind.title()), fingerprint(f"{item.title}\n{item.text}"))
+        for item in items
+    ]
 
 
 async def links(call: Call, refs: list[Ref], items: list[Memory]) -> list[Ref]:

@@ -27,7 +27,7 @@ async def graph_remember(call: Call, items: list[Memory], evidence: list[str] | 
 
     "Nothing found", with what you looked for, is worth a note.
     """
-    refs = identify(items)
+    refs = identify(await call.use(Registry).current(), items)
     indexer = call.use(Indexer)
     await indexer.catch_up(INDEX_SECONDS)
     nodes = [

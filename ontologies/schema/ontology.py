@@ -44,6 +44,10 @@ class Ontology:
             raise ToolError(_unknown("an edge type", name, list(self.relations)))
         return self.relations[name]
 
+    def memory_label(self, name: str) -> str:
+        """The label under which notes or episodes are kept."""
+        return name if self.labels[name].ontology == "memory" else f"Memory{name}"
+
     def key_expression(self, variable: str) -> str:
         """Cypher for every property of a node that may be its key. `identify` reads the value."""
         return "[" + ", ".join(f"{variable}.{quoted(name)}" for name in self._key_names) + "]"
@@ -135,11 +139,26 @@ def _in_force(families: Sequence[Family]) -> list[Family]:
     names = {family.name for family in project}
     labels = {node.label for family in project for node in family.nodes}
     return [
-        *(family for family in shipped if family.name in ESSENTIAL),
+        *(_giving_way(family, project) for family in shipped if family.name in ESSENTIAL),
         *project,
         *(_without(family, labels) for family in shipped if family.name not in (*names, *ESSENTIAL)),
         *(family for family in families if family.origin == "extension"),
     ]
+
+
+def _giving_way(family: Family, project: list[Family]) -> Family:
+    """`Note` is too common a name to keep from a project, so the memory's becomes `MemoryNote`."""
+    if family.name != "memory":
+        return family
+    taken = {node.label for other in project if other.name != family.name for node in other.nodes}
+    renamed = {node.label: f"Memory{node.label}" for node in family.nodes if node.label in taken}
+    written = family.written()
+    for node in written["nodes"]:
+        node["label"] = renamed.get(node["label"], node["label"])
+    for edge in written["edges"]:
+        ends = edge["endpoints"].items()
+        edge["endpoints"] = {end: [renamed.get(name, name) for name in names] for end, names in ends}
+    return Family.model_validate(written)
 
 
 def _without(family: Family, labels: set[str]) -> Family:

@@ -1,7 +1,7 @@
 """The types of properties. Each check returns the value to store, or raises `ValueError`."""
 
-import math
 import re
+import sys
 from collections.abc import Callable
 from datetime import date, datetime
 from typing import Any
@@ -35,9 +35,9 @@ def _integer(value: Any) -> int:
 
 
 def _number(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < math.inf:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) <= sys.float_info.max:
         raise ValueError("should be a number")
-    return float(_integer(value) if isinstance(value, int) else value)
+    return float(value)
 
 
 def _boolean(value: Any) -> bool:

@@ -132,3 +132,11 @@ def test_an_extension_is_enforced_attributed_and_exported(harbour, gateway, bob,
 def test_an_extension_must_be_new_and_additive(harbour, bob, addition, says):
     with pytest.raises(ToolError, match=says):
         bob.call("graph_extend", ontology="harbour", **addition)
+
+
+def test_a_project_may_have_a_note_of_its_own():
+    note = {"label": "Note", "properties": {"slug": {"unique": True}, "body": {"required": True}}}
+    combined = Ontology([*read_shipped(), Family(name="wiki", nodes=[note])])
+    assert (combined.label("Note").key, combined.label("Note").required) == ("slug", ["body"])
+    assert [combined.memory_label(name) for name in ("Note", "Episode")] == ["MemoryNote", "Episode"]
+    assert combined.relation("MENTIONS").joins("MemoryNote", "Note") and not combined.problems

@@ -148,3 +148,12 @@ def test_an_edge_needs_its_ends_exact_keys(ann, key):
     write(ann, first)
     with pytest.raises(ToolError, match=r"edges\[1\]: There is no Sample"):
         write(ann, edge(first, "NEAR", first), edge(first, "NEAR", node("Sample", key)))
+
+
+def test_values_are_taken_as_models_write_them(ann):
+    write(ann, node("Sample", 3.0, b=10**20))
+    assert sample(ann, "3") == {"b": 1e20}
+    with pytest.raises(ToolError, match=r"nodes\[0\].key.* text or a whole number"):
+        write(ann, node("Sample", 3.5))
+    notes = ann.call("graph_remember", items=["A bare text", {"title": None, "text": "A bare text"}])["notes"]
+    assert notes[0] == notes[1]
