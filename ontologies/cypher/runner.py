@@ -60,8 +60,17 @@ class Runner:
         self._slots = asyncio.Semaphore(MAX_AT_ONCE)
 
     async def read(self, statement: Statement, params: Json, limit: int) -> "Result":
-        text = facts_only(statement).limited(limit + 1)
-        return await self._run(with_parameters(text, params), limit, writes=False)
+        async def run(form: Statement) -> "Result":
+            return await self._run(with_parameters(form.limited(limit + 1), params), limit, writes=False)
+
+        filtered = facts_only(statement)
+        try:
+            return await run(filtered)
+        except ToolError as error:
+            if error.kind != "invalid" or filtered.text == statement.text:
+                raise
+        # The store's complaint should quote the caller's text, not ours.
+        return await run(statement)
 
     async def write(self, text: str, params: Json, limit: int) -> "Result":
         return await self._run(with_parameters(text, params), limit, writes=True)

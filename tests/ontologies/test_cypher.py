@@ -110,6 +110,11 @@ def test_a_pattern_without_a_label_matches_facts_and_no_bookkeeping(ann, cypher,
     assert rows(ann, "MATCH (n) WHERE n:_Head RETURN count(n)") == [(1,)]
 
 
+def test_a_syntax_error_quotes_the_query_as_it_was_sent(ann):
+    with pytest.raises(ToolError, match=r"errCtx: MATCH \(n\) RETURN n n"):
+        rows(ann, "MATCH (n) RETURN n n")
+
+
 def test_parameters_are_json_values_and_stay_values(ann):
     value = {"a b": ['" RETURN 1 //', None, -1.5e300, {"k": True}], "n": 2**63 - 1}
     assert rows(ann, "RETURN $v", v=value) == [(value,)]
