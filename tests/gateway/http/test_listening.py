@@ -19,9 +19,7 @@ async def slow_application(scope, receive, send):
         await Response("done")(scope, receive, send)
 
 
-@pytest.mark.parametrize(
-    ("sent", "answers"), [(b"", 0), (HEAD[:20], 0), (HEAD, 0), (HEAD + b"{}", 1)]
-)
+@pytest.mark.parametrize(("sent", "answers"), [(b"", 0), (HEAD[:20], 0), (HEAD, 0), (HEAD + b"{}", 1)])
 async def test_a_request_that_never_arrives_loses_its_connection_and_a_slow_answer_does_not(sent, answers):
     config = uvicorn.Config(
         slow_application, http=Protocol, lifespan="off", log_config=None, timeout_keep_alive=PATIENCE
