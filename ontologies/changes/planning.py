@@ -19,7 +19,7 @@ from ontologies.changes.records import (
     same,
 )
 from ontologies.changes.validation import Batch, Problems
-from ontologies.schema.shapes import Label, Shape
+from ontologies.schema.shapes import Label, Relation, Shape
 
 COUNTS = tuple(f"{kind}_{fate}" for kind in ("nodes", "edges") for fate in ("created", "updated", "removed"))
 
@@ -75,7 +75,7 @@ def _create(plan: Plan, shape: Shape, ref: Ref, properties: State, change: Chang
     state = {**properties, **change.stamps, HISTORY: [change.sequence]}
     if isinstance(shape, Label):
         state[shape.key] = ref[1]
-    if missing := [name for name in shape.required if state.get(name) is None]:
+    if missing := [name for name in _required(shape, ref) if state.get(name) is None]:
         raise ToolError(f"A new {shape.name} needs {' and '.join(missing)}.")
     _check_transitions(shape, {}, properties)
     plan.created[ref] = state
@@ -88,7 +88,7 @@ def _update(plan: Plan, shape: Shape, ref: Ref, state: State, properties: State,
     # Saying again what someone else said, or with evidence, is recorded: it must outlive an undo of theirs.
     if not differing and state.get("_source") == change.caller and not change.evidence:
         return
-    if cleared := [name for name in shape.required if name in differing and differing[name] is None]:
+    if cleared := [name for name in _required(shape, ref) if name in differing and differing[name] is None]:
         raise ToolError(f"{shape.name}.{cleared[0]} is required, so it cannot be cleared.")
     _check_transitions(shape, state, differing)
     history = [*state.get(HISTORY, ()), change.sequence][-MAX_HISTORY:]
@@ -96,6 +96,13 @@ def _update(plan: Plan, shape: Shape, ref: Ref, state: State, properties: State,
     plan.entries.append(Entry(ref, {name: state.get(name) for name in (*properties, *STAMPS)}, properties))
     if differing:
         plan.count(ref, "updated")
+
+
+def _required(shape: Shape, ref: Ref) -> list[str]:
+    if isinstance(shape, Relation):
+        source, target = ends(ref)
+        return shape.required_between(source[0], target[0])
+    return shape.required
 
 
 def _remove(plan: Plan, ref: Ref, state: State | None) -> None:

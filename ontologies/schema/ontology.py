@@ -108,6 +108,9 @@ class Ontology:
         if edge.endpoints not in relation.endpoints:
             relation.endpoints.append(edge.endpoints)
         self._add_properties(family, relation, edge)
+        inherited = relation.required if family.origin == "extension" else []
+        demanded = [name for name, spec in edge.properties.items() if spec.required]
+        relation.demands.append((edge.endpoints, inherited or demanded))
         for end in (*edge.endpoints.from_, *edge.endpoints.to):
             if end != ANY_LABEL and end not in self.labels and family.origin != "shipped":
                 self.problems.append(

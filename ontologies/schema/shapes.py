@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gateway.toolkit.feature import Caller, Json
-from ontologies.schema.definitions import Authority, Endpoints, Property
+from ontologies.schema.definitions import ANY_LABEL, Authority, Endpoints, Property
 from ontologies.schema.values import Check, check_of, check_unique
 
 FALLBACK_KEY = "_key"
@@ -78,6 +78,13 @@ class Label(Shape):
 @dataclass(kw_only=True)
 class Relation(Shape):
     endpoints: list[Endpoints] = field(default_factory=list)
+    demands: list[tuple[Endpoints, list[str]]] = field(default_factory=list)
+    """Each definition's required properties. Families that share a type's name do not bind one another."""
+
+    def required_between(self, source: str, target: str) -> list[str]:
+        """By the definition that names these labels most exactly."""
+        fitting = (demand for demand in self.demands if demand[0].join(source, target))
+        return min(fitting, key=lambda demand: (*demand[0].from_, *demand[0].to).count(ANY_LABEL))[1]
 
     def joins(self, source: str, target: str) -> bool:
         return any(ends.join(source, target) for ends in self.endpoints)

@@ -140,3 +140,22 @@ def test_a_project_may_have_a_note_of_its_own():
     assert (combined.label("Note").key, combined.label("Note").required) == ("slug", ["body"])
     assert [combined.memory_label(name) for name in ("Note", "Episode")] == ["MemoryNote", "Episode"]
     assert combined.relation("MENTIONS").joins("MemoryNote", "Note") and not combined.problems
+
+
+@pytest.mark.parametrize(
+    ("kind", "shipped"), [("USES", ("Group", "Software")), ("DEPENDS_ON", ("Strategy", "Strategy"))]
+)
+def test_a_projects_edge_named_like_a_shipped_one_binds_only_its_own_ends(kind, shipped):
+    own = {
+        "type": kind,
+        "endpoints": {"from": ["Vessel"], "to": ["Vessel"]},
+        "properties": {"since": {"required": True}},
+    }
+    family = Family.model_validate(
+        {"name": "harbour", "origin": "project", "nodes": [VESSEL], "edges": [own]}
+    )
+    relation = Ontology([*read_shipped(), family]).relation(kind)
+    assert (relation.required_between("Vessel", "Vessel"), relation.required_between(*shipped)) == (
+        ["since"],
+        [],
+    )
