@@ -107,7 +107,7 @@ def test_a_file_without_a_header(read):
         ("a,b\n1,2,3\n", "line 2 has 3 values"),
         ('a,b\n1,"open\n2,3\n', "line 2 opens a quote"),
         (b"PK\x03\x04rest", "workbook"),
-        (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot be read"),
     ],
 )
 def test_a_broken_file_names_the_cause(read, content, cause):

@@ -25,7 +25,7 @@ LINES = "".join(f"{json.dumps(row)}\n" for row in ROWS)
         ("a.json", LINES),
         ("a.jsonl", json.dumps(ROWS, indent=2)),
         ("a.JSONL", "\ufeff" + LINES.replace("\n", "\r\n\r\n")),
-        ("a.ndjson.gz", gzip.compress(LINES.encode())),
+        ("a.ndjson.gz", gzip.compress(LINES.encode(), mtime=0)),
     ],
 )
 def test_json_as_people_save_it(read, name, content):
