@@ -25,7 +25,7 @@ def test_no_signal_leaves_a_process_behind_or_loses_state(tmp_path):
         kept, dropped = gateway.caller("kept"), gateway.caller("dropped")
         gateway.call("token_revoke", name="dropped")
         assert "already runs" in gateway.cli("serve", check=False).stderr
-        for how in (signal.SIGKILL, signal.SIGHUP):
+        for how in (signal.SIGKILL, signal.SIGQUIT):
             gateway.call("s.grandchild")
             family = psutil.Process(gateway.process.pid).children(recursive=True)
             assert len(family) >= 4
