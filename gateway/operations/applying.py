@@ -55,8 +55,6 @@ async def follow_other_replica(host: Host, event: Event) -> None:
 
 async def _reload_ontologies(call: Call) -> list[Json]:
     """First, so that a bad ontology file is shown and leaves the settings as they were."""
-    if call.host.tools.get("graph_reload") is None:
-        return []
     families = (await call.host.invoke(call.host.system, "graph_reload"))["changed"]
     return [
         {"setting": f"ontologies/{family}", "change": "changed", "needs_restart": False}

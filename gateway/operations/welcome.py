@@ -11,8 +11,7 @@ def greet(gateway: Client) -> None:
     with contextlib.suppress(ToolError):
         status = gateway.call("gateway_status")
         click.echo(f"Fracta is running.\n\n  MCP      {status['url']}/mcp")
-        if any(tool["name"] == "console_link" for tool in gateway.tools()):
-            click.echo(f"  Console  {gateway.call('console_link')['url']}")
+        click.echo(f"  Console  {gateway.call('console_link')['url']}")
         click.echo(
             "\nNext, in this folder:\n"
             "  fracta add git           enrol a server (`fracta catalog` lists them)\n"

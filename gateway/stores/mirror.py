@@ -139,7 +139,7 @@ class Mirror:
                 lost, self.is_stale, self._heard = False, False, time.monotonic()
             except (RedisError, OSError, TimeoutError) as error:
                 if not lost:
-                    log.warning("The state store is not answering: %s", error or "timed out")
+                    log.warning("The state store is not answering: %s", str(error) or "timed out")
                 lost, self.is_stale = True, time.monotonic() - self._heard > self._grace()
                 await asyncio.sleep(0.1)
 

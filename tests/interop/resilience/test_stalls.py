@@ -45,7 +45,7 @@ def store_pid(gateway, name):
 
 
 def test_a_stalled_backend_times_out_alone(gateway):
-    with stopped(gateway.call("stuck.state")["pid"]):
+    with stopped(gateway.call("server_status", name="stuck")["servers"][0]["pids"][0]):
         assert "no answer within 3 s" in failure(gateway, "stuck.echo", padding="x" * 2_000_000)
         assert gateway.call("s.echo")["tool"] == "echo"
     eventually(lambda: failure(gateway, "stuck.echo") is None)
