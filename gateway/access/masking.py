@@ -30,11 +30,14 @@ class Masker:
     def __init__(self) -> None:
         self._known: dict[str, tuple[Spelling, ...]] = {}
         self._index = _Index(())
+        self.generation = 0
+        """Grows with each secret learnt, after which what was clean may no longer be."""
 
     def learn(self, value: str) -> None:
         if value not in self._known:
             self._known[value] = tuple(spellings_of(value))
             self._index = _Index(tuple(self._known.values()))
+            self.generation += 1
 
     def forget(self, value: str) -> None:
         """For a value that is worthless now, such as an expired token."""

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 MAX_SEGMENT_AGE = 86400
 MAX_TEXT = 1024
+MAX_CLEAN_NAMES = 20_000
+
 _NAMES = (
     "caller",
     "caller_id",
@@ -49,6 +51,7 @@ class AuditLog:
         self._late_ends: list[tuple[Segment, End]] = []
         self._final_heads: dict[str, Head] = {}
         self._clean_names: set[object] = set()
+        self._clean_as_of = masker.generation
         self.configure(AuditSettings())
 
     def configure(self, settings: AuditSettings) -> None:
@@ -88,7 +91,6 @@ class AuditLog:
 
     def tend(self) -> None:
         """Writes the ends that are owed, and closes the segments that are done. Called every second."""
-        self._clean_names.clear()
         late, self._late_ends = self._late_ends, []
         for segment, record in late:
             self._append_end(segment, record)
@@ -174,9 +176,11 @@ class AuditLog:
             segment.unfinished -= 1
 
     def _mask_names(self, record: Start) -> None:
-        """Names repeat from call to call, so those found clean are not searched again until the next `tend`."""
+        """Names repeat from call to call, so those found clean are not searched again until a secret is added."""
         names = _names_of(record)
-        if names in self._clean_names:
+        if self._clean_as_of != self._masker.generation or len(self._clean_names) > MAX_CLEAN_NAMES:
+            self._clean_names, self._clean_as_of = set(), self._masker.generation
+        if self._clean_names.issuperset(names):
             return
         for field in _NAMES:
             if isinstance(value := getattr(record, field), tuple):
@@ -184,7 +188,7 @@ class AuditLog:
             elif value:
                 setattr(record, field, self.capture.mask_text(value)[:MAX_TEXT])
         if _names_of(record) == names:
-            self._clean_names.add(names)
+            self._clean_names.update(names)
 
     def _open_segment(self) -> Segment:
         self.folder.mkdir(mode=0o700, exist_ok=True)

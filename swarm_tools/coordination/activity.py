@@ -13,7 +13,7 @@ from gateway.toolkit.feature import Call, Caller, Host, Json, iso_time
 KEPT_CALLS = 30
 SAVE_AFTER = 2.0
 SOURCES_AFTER = 0.1
-MAX_KNOWN_SOURCES = 100_000
+MAX_KNOWN_SOURCES = 30_000
 
 _SAVE_CALLS = f"""
 for index, key in ipairs(KEYS) do
