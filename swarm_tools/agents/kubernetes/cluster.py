@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, Literal
 
 import aiohttp
 import yaml
@@ -20,6 +20,9 @@ REQUEST_SECONDS = 30
 WATCH_SECONDS = 300
 RETRY_SECONDS = 2
 CONNECTIONS = 32
+BUSY_PAUSES = (1, 1, 2, 4, 8, 16, 32)
+
+_KINDS: dict[int, Literal["not_found", "limit"]] = {404: "not_found", 429: "limit"}
 
 
 class Cluster:
@@ -109,7 +112,19 @@ class Cluster:
             raise
 
     async def _ask(self, operation: Callable[..., Any], **options: Any) -> Json:
-        async with self._slots, self._reply(operation, 0, **options) as reply:
+        """A 429 means that the request was not acted on, so it is made again. Meanwhile it keeps its slot."""
+        async with self._slots:
+            for pause in BUSY_PAUSES:
+                try:
+                    return await self._ask_once(operation, **options)
+                except ToolError as error:
+                    if error.kind != "limit":
+                        raise
+                await asyncio.sleep(pause)
+            return await self._ask_once(operation, **options)
+
+    async def _ask_once(self, operation: Callable[..., Any], **options: Any) -> Json:
+        async with self._reply(operation, 0, **options) as reply:
             return dict(json.loads(await reply.read()))
 
     @asynccontextmanager
@@ -124,7 +139,7 @@ class Cluster:
                     said = (await reply.json()).get("message") if is_json else reply.reason
                     raise ToolError(
                         f"Kubernetes answered {reply.status}: {said}",
-                        "not_found" if reply.status == 404 else "failed",
+                        _KINDS.get(reply.status, "failed"),
                     )
                 yield reply
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
