@@ -42,6 +42,7 @@ def restore(file: Path, force: bool) -> None:
 
     aside = restoring.restore(Project.find(), file, replace=force)
     note("Restored." + (f" The state from before is in {aside}." if aside else ""))
+    note("Callers that were revoked or blocked since the backup are live again. Check: fracta caller list")
 
 
 COMMANDS = [backup, restore]

@@ -6,6 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
+from gateway.access.keyring import Keyring
 from gateway.backup import archive, dumps
 from gateway.errors import ToolError
 from gateway.features import installed_features
@@ -34,6 +35,7 @@ def restore(project: Project, path: Path, *, replace: bool) -> Path | None:
     unpacked.mkdir(mode=0o700, parents=True)
     try:
         archive.unpack(path, unpacked)
+        _supply_key(project.home, unpacked / "home")
         _move(present, aside)
         try:
             _move(_contents(unpacked / "home"), project.home)
@@ -58,6 +60,19 @@ async def _load_stores(project: Project, settings: StoreSettings, processes: Pro
                 )
         for name, url in stores.urls.items():
             await asyncio.to_thread(dumps.load, url, folder / f"{name}.dump")
+
+
+def _supply_key(home: Path, restored: Path) -> None:
+    """A backup without its master key needs the present one, which must open it."""
+    if not (restored / "key").exists() and (home / "key").exists():
+        shutil.copy2(home / "key", restored / "key")
+    try:
+        Keyring(restored)
+    except ToolError:
+        raise ToolError(
+            f"The master key here does not open this backup. Put its key in {home / 'key'} or in FRACTA_KEY, "
+            "and restore again with --force. Nothing was changed."
+        ) from None
 
 
 def _contents(home: Path) -> list[Path]:

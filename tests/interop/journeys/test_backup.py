@@ -28,6 +28,7 @@ def saved(tmp_path_factory):
         agent.call("strategy_compile", name="total_above", table="total", params={"above": 1})
         run = agent.call("strategy_run", name="total_above", params={"above": 2})
         gateway.cli("backup", folder / "backup.tar.gz")
+        gateway.cli("backup", folder / "keyless.tar.gz", "--without-key")
     return {
         "file": folder / "backup.tar.gz",
         "agent": agent.token,
@@ -61,6 +62,15 @@ def test_everything_comes_back_in_another_place(saved, tmp_path):
     assert "--force" in gateway.cli("restore", saved["file"], check=False).stderr
     gateway.cli("restore", saved["file"], "--force")
     assert list(gateway.home.glob("backups/replaced*/keyring"))
+
+
+def test_a_backup_without_its_key_needs_that_key(saved, tmp_path):
+    gateway, keyless = Gateway(tmp_path), saved["file"].with_name("keyless.tar.gz")
+    assert "Nothing was changed" in gateway.cli("restore", keyless, check=False).stderr
+    key = (keyless.parent / "home/key").read_bytes()
+    (gateway.home / "key").write_bytes(key)
+    gateway.cli("restore", keyless, "--force")
+    assert (gateway.home / "key").read_bytes() == key
 
 
 def newer_backup():
