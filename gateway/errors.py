@@ -15,6 +15,9 @@ class ToolError(Exception):
         self.kind: Kind = kind
         self.details = details
 
+    def as_json(self) -> dict[str, Any]:
+        return {**self.details, "kind": self.kind, "message": str(self)}
+
 
 class Refusal(ToolError):
     """The call was not dispatched. `rule` names what stopped it, for the audit log."""

@@ -43,7 +43,7 @@ class Reply:
     def failure(cls, name: str, problem: ToolError) -> Self:
         # Some clients never show `isError` to the model, so the text says it too.
         content = [{"type": "text", "text": f"{name} failed: {problem}"}]
-        meta = {PROBLEM_KEY: {**problem.details, "kind": problem.kind, "message": str(problem)}}
+        meta = {PROBLEM_KEY: problem.as_json()}
         return cls(encode({"content": content, "isError": True, "_meta": meta}), problem=problem)
 
     @property

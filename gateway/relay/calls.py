@@ -113,7 +113,7 @@ def text_param(exchange: Exchange, key: str) -> str:
 
 
 def as_rpc_error(problem: ToolError) -> RpcError:
-    data = {PROBLEM_KEY: {**problem.details, "kind": problem.kind, "message": str(problem)}}
+    data = {PROBLEM_KEY: problem.as_json()}
     if isinstance(problem, UnknownTool):
         return RpcError(messages.INVALID_PARAMS, str(problem), data)
     return RpcError(
